@@ -1,0 +1,116 @@
+import secrets
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils.crypto import salted_hmac
+from django.utils.text import slugify
+
+from apps.accounts.models import (
+    Capability,
+    Deployment,
+    Membership,
+    Organization,
+    Role,
+    User,
+    Workspace,
+)
+
+DEFAULT_ORGANIZATION = "My organization"
+STARTING_ROLES = {
+    Role.Kind.OWNER: [],
+    Role.Kind.ADMIN: [],
+    Role.Kind.MEMBER: [Capability.WRITE],
+}
+
+
+def lock_deployment() -> Deployment:
+    """Makes first-run steps take turns, for the rest of the transaction."""
+    return Deployment.objects.select_for_update().get_or_create(id=1)[0]
+
+
+@transaction.atomic
+def create_organization(*, name: str) -> Organization:
+    lock_deployment()
+    organization = Organization.objects.create(
+        name=name, uses_environment_providers=not Organization.objects.exists()
+    )
+    Role.objects.bulk_create(
+        Role(organization=organization, name=kind.label, kind=kind, capabilities=capabilities)
+        for kind, capabilities in STARTING_ROLES.items()
+    )
+    return organization
+
+
+@transaction.atomic
+def first_organization() -> Organization:
+    lock_deployment()
+    existing = Organization.objects.order_by("created_at").first()
+    return existing or create_organization(name=DEFAULT_ORGANIZATION)
+
+
+def create_workspace(
+    *, organization: Organization, name: str, is_sample: bool = False
+) -> Workspace:
+    # Always with a suffix, or a taken slug would give away another organization's workspace.
+    slug = f"{slugify(name)[:30] or 'workspace'}-{secrets.token_hex(3)}"
+    return Workspace.objects.create(
+        organization=organization, name=name, slug=slug, is_sample=is_sample
+    )
+
+
+def rename(*, named: Organization | Workspace, name: str) -> None:
+    named.name = name
+    named.save(update_fields=["name"])
+
+
+def setup_token() -> str | None:
+    """The secret in the first owner's link. It stops working once anyone has an account."""
+    if User.objects.exists():
+        return None
+    return salted_hmac("first owner", "", algorithm="sha256").hexdigest()[:40]
+
+
+@transaction.atomic
+def ensure_owner(
+    *, email: str, password: str | None, organization_name: str | None, first_only: bool = False
+) -> tuple[Membership, Workspace]:
+    """Makes whatever is missing of an owner, their organization and a workspace in it."""
+    lock_deployment()
+    is_first = not User.objects.exists()
+    if first_only and not is_first:
+        raise ValidationError("This deployment already has an owner.")
+    user = User.objects.filter(email=email.lower()).first()
+    if user is None:
+        if not password:
+            raise ValidationError("A new owner needs a password: set EVALS_OWNER_PASSWORD.")
+        user = User(email=email.lower(), is_deployment_admin=is_first)
+        user.set_password(password)
+        user.full_clean()
+        user.save()
+
+    organization = _organization_for(user, organization_name, is_first=is_first)
+    membership, _ = Membership.objects.update_or_create(
+        organization=organization,
+        user=user,
+        defaults={"role": organization.roles.get(kind=Role.Kind.OWNER)},
+    )
+    workspace = organization.workspaces.filter(is_sample=False).order_by("created_at").first()
+    return membership, workspace or create_workspace(organization=organization, name="Main")
+
+
+def _organization_for(user: User, name: str | None, *, is_first: bool) -> Organization:
+    if name is None:
+        own = Organization.objects.filter(memberships__user=user).order_by("created_at").first()
+        return own or first_organization()
+    if is_first:
+        # The sample workspace may have made the first organization before anyone could name it.
+        organization = first_organization()
+        rename(named=organization, name=name)
+        return organization
+    return Organization.objects.filter(name=name).first() or create_organization(name=name)
+
+
+@transaction.atomic
+def set_switches(**switches: object) -> None:
+    lock_deployment()
+    Deployment.objects.update(**switches)

@@ -1,0 +1,35 @@
+import apps.core.addresses
+import apps.core.ids
+import django.core.validators
+import django.db.models.deletion
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+
+    initial = True
+
+    dependencies = [
+        ('accounts', '0001_initial'),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name='Provider',
+            fields=[
+                ('id', models.UUIDField(default=apps.core.ids.new_id, editable=False, primary_key=True, serialize=False)),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('name', models.CharField(max_length=40, validators=[django.core.validators.RegexValidator('^[a-z][a-z0-9_-]*\\Z', 'Use lower-case letters, digits, - and _.')])),
+                ('kind', models.CharField(choices=[('openai', 'OpenAI'), ('anthropic', 'Anthropic'), ('gemini', 'Gemini'), ('azure', 'Azure OpenAI'), ('bedrock', 'Amazon Bedrock'), ('compatible', 'OpenAI-compatible server')], max_length=20)),
+                ('base_url', models.CharField(blank=True, max_length=500, validators=[apps.core.addresses.validate_address])),
+                ('encrypted_secret', models.TextField(blank=True)),
+                ('region', models.SlugField(blank=True, db_index=False, max_length=40)),
+                ('api_version', models.SlugField(blank=True, db_index=False, max_length=40)),
+                ('max_concurrency', models.PositiveIntegerField(blank=True, null=True, validators=[django.core.validators.MinValueValidator(1), django.core.validators.MaxValueValidator(100000)])),
+                ('organization', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='providers', to='accounts.organization')),
+            ],
+            options={
+                'constraints': [models.UniqueConstraint(fields=('organization', 'name'), name='provider_name_unique')],
+            },
+        ),
+    ]

@@ -1,0 +1,40 @@
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+
+from apps.accounts.models import Organization
+from apps.core.addresses import validate_address
+from apps.core.models import PublicModel
+
+
+class ProviderKind(models.TextChoices):
+    OPENAI = "openai", "OpenAI"
+    ANTHROPIC = "anthropic", "Anthropic"
+    GEMINI = "gemini", "Gemini"
+    AZURE = "azure", "Azure OpenAI"
+    BEDROCK = "bedrock", "Amazon Bedrock"
+    COMPATIBLE = "compatible", "OpenAI-compatible server"
+
+
+class Provider(PublicModel):
+    """A provider added in Settings. Its name is the prefix in `provider:model`."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="providers")
+    name = models.CharField(
+        max_length=40,
+        validators=[
+            RegexValidator(r"^[a-z][a-z0-9_-]*\Z", "Use lower-case letters, digits, - and _.")
+        ],
+    )
+    kind = models.CharField(max_length=20, choices=ProviderKind)
+    base_url = models.CharField(max_length=500, blank=True, validators=[validate_address])
+    encrypted_secret = models.TextField(blank=True)
+    region = models.SlugField(max_length=40, blank=True, db_index=False)
+    api_version = models.SlugField(max_length=40, blank=True, db_index=False)
+    max_concurrency = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(100_000)]
+    )
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["organization", "name"], name="provider_name_unique"),
+        )

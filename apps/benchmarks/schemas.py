@@ -1,0 +1,71 @@
+from datetime import datetime
+from typing import Annotated, Self
+from uuid import UUID
+
+from pydantic import Field
+
+from apps.agents.specs import AgentSpec
+from apps.benchmarks.models import Benchmark
+from apps.benchmarks.services import Design
+from apps.core.api import Input, Name, Schema
+
+ModelName = Annotated[str, Field(max_length=300)]
+
+
+class DesignIn(Input):
+    name: Name
+    models: list[ModelName]
+    instructions: str = Field(default="", max_length=200_000)
+    judge_model: ModelName | None = None
+    threshold: float | None = Field(default=None, ge=0, le=100)
+
+    def design(self, dataset_ids: list[UUID]) -> Design:
+        return Design(
+            name=self.name,
+            dataset_ids=dataset_ids,
+            models=self.models,
+            instructions=self.instructions,
+            judge_model=self.judge_model or "",
+            threshold=self.threshold,
+        )
+
+
+class BenchmarkIn(DesignIn):
+    dataset_ids: list[UUID] = Field(min_length=1)
+
+
+class BenchmarkOut(Schema):
+    id: UUID
+    org_id: UUID
+    workspace_id: UUID
+    name: str
+    axis: str
+    values: list[AgentSpec]
+    dataset_ids: list[UUID]
+    judge_model: str | None
+    threshold: float | None
+    run_count: int
+    created_at: datetime
+
+    @classmethod
+    def of(cls, benchmark: Benchmark, org_id: UUID) -> Self:
+        return cls(
+            id=benchmark.id,
+            org_id=org_id,
+            workspace_id=benchmark.workspace_id,
+            name=benchmark.name,
+            axis=benchmark.axis,
+            values=benchmark.specs,
+            dataset_ids=[link.dataset_id for link in benchmark.links.all()],
+            judge_model=benchmark.judge_model or None,
+            threshold=benchmark.threshold,
+            run_count=benchmark.run_count,
+            created_at=benchmark.created_at,
+        )
+
+
+class LinkOut(Schema):
+    id: UUID
+    evaluation_id: UUID
+    dataset_id: UUID
+    order: int

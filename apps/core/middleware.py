@@ -1,0 +1,46 @@
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
+
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+
+from apps.core.api import error_response
+
+Handler = Callable[[HttpRequest], HttpResponse]
+
+
+def storable_query(get_response: Handler) -> Handler:
+    """U+0000 in a search word would otherwise fail in the database driver."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        query = request.META.get("QUERY_STRING", "")
+        request.META["QUERY_STRING"] = query.replace("%00", "%EF%BF%BD")
+        return get_response(request)
+
+    return middleware
+
+
+def read_only_api(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if request.method == "GET" or not request.path_info.startswith("/api/v1/evals/"):
+            return get_response(request)
+        response = error_response(405, "This API only reads. Writes are under /api/v1/manage.")
+        response["Allow"] = "GET"
+        return response
+
+    return middleware
+
+
+def reader_time_zone(get_response: Handler) -> Handler:
+    """Pages show times in the zone that the browser put in a cookie. The API stays in UTC."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        zone = None
+        with suppress(KeyError, ValueError, OSError):
+            zone = ZoneInfo(unquote(request.COOKIES["evals_zone"]))
+        with timezone.override(zone):
+            return get_response(request)
+
+    return middleware

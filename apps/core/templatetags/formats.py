@@ -1,0 +1,114 @@
+"""How figures read on every page. Unknown is a dash, never zero."""
+
+import json
+import math
+from collections.abc import Mapping
+from datetime import datetime
+from decimal import Decimal
+
+from django import template
+from django.utils import dateformat, timezone
+from django.utils.html import format_html
+
+from apps.core import text
+from apps.core.markdown import render_markdown
+
+register = template.Library()
+register.filter("markdown", render_markdown)
+register.filter("excerpt", text.excerpt)
+register.filter("counted", text.counted)
+
+UNKNOWN = "—"
+
+
+@register.filter
+def number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+@register.filter
+def money(value: Decimal | float | None) -> str:
+    """Cents from a dollar up; below that, enough places to keep three digits."""
+    if value is None:
+        return UNKNOWN
+    if value == 0 or value >= 1:
+        return f"${value:,.2f}"
+    digits = f"{value:.{2 - math.floor(math.log10(value))}f}"
+    return f"${digits[:4]}{digits[4:].rstrip('0')}"
+
+
+@register.filter
+def points(rate: float | None) -> str:
+    """A rate out of 100. Rounding never shows a miss as 100 or a hit as 0."""
+    if rate is None:
+        return UNKNOWN
+    shown = min(max(abs(rate) * 100, 0.1), 99.9) if 1e-9 < abs(rate) < 1 - 1e-9 else abs(rate) * 100
+    return f"{'−' if rate < -1e-9 else ''}{shown:.1f}"
+
+
+@register.filter
+def signed_points(rate: float | None) -> str:
+    return ("+" if rate and rate > 1e-9 else "") + points(rate)
+
+
+@register.filter
+def percent(rate: float | None) -> str:
+    return UNKNOWN if rate is None else f"{points(rate)}%"
+
+
+@register.filter
+def css_percent(rate: float | None) -> str:
+    return f"{min(max(rate or 0, 0), 1) * 100:.2f}%"
+
+
+@register.filter
+def score(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:z.2f}".replace("-", "−")
+
+
+@register.filter
+def signed_score(value: float | None) -> str:
+    return ("+" if value and value >= 0.005 else "") + score(value)
+
+
+@register.filter
+def p_value(value: float) -> str:
+    return "< 0.0001" if value < 0.0001 else f"{value:.{4 if value < 0.06 else 2}f}"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    if moment is None:
+        return UNKNOWN
+    local = timezone.localtime(moment)
+    pattern = "j M, H:i" if local.year == timezone.localtime().year else "j M Y, H:i"
+    return format_html(
+        '<time datetime="{}" title="{} {}">{}</time>',
+        local.isoformat(),
+        dateformat.format(local, "j M Y, H:i:s"),
+        timezone.get_current_timezone_name(),
+        dateformat.format(local, pattern),
+    )
+
+
+@register.filter
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+@register.filter
+def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
+    """In a template, `.items` would find a user's own key of that name first."""
+    return list(mapping.items())

@@ -1,0 +1,40 @@
+from django.db import DatabaseError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+
+from apps.core.api import error_response
+from apps.core.jobs import live_workers
+
+
+def health(request: HttpRequest) -> HttpResponse:
+    try:
+        database, worker = True, live_workers().exists()
+    except DatabaseError:
+        database = worker = False
+    return JsonResponse({"database": database, "worker": worker}, status=200 if worker else 503)
+
+
+def _refusal(request: HttpRequest, status: int, title: str, message: str) -> HttpResponse:
+    if request.path_info.startswith(("/api/", "/v1/")):
+        return error_response(status, message)
+    if request.headers.get("HX-Request"):
+        return HttpResponse(message, status=status, content_type="text/plain")
+    return render(request, "refusal.html", {"title": title, "message": message}, status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _refusal(request, 400, "Bad request", "This address or request could not be read.")
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _refusal(request, 403, "No access", str(exception) or "Your role does not allow this.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _refusal(request, 404, "Not found", "There is nothing at this address.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    vars(request).pop("actor", None)  # The rail needs the database, which may be the fault.
+    message = "The server could not finish this request. Its log says why."
+    return _refusal(request, 500, "Something went wrong", message)

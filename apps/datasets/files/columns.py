@@ -1,0 +1,79 @@
+"""Which column of a file holds what."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from django.core.exceptions import ValidationError
+
+PROMPT_NAMES = (
+    *("prompt", "question", "input", "query", "messages", "userinput", "usermessage"),
+    *("instruction", "problem", "inputs", "prompts", "questions"),
+)
+# Surest first: beside `reference`, a column named `answer` is usually some model's attempt.
+GOLDEN_NAMES = (
+    *("golden", "goldenanswer", "expected", "expectedanswer", "expectedoutput"),
+    *("expectedresponse", "reference", "referenceanswer", "groundtruth", "ideal", "idealanswer"),
+    *("target", "correctanswer", "gold", "goldanswer", "answer", "answers", "solution", "output"),
+)
+CONTEXT_NAMES = ("knowledge", "guideline")
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """A column's name without case, spaces or separators."""
+    # A leading underscore marks another tool's own column, such as promptfoo's `__expected`.
+    return re.sub(r"\s+|(?<=[^\W_])[_-]+", "", name.casefold())
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """What the user asked for. None leaves it to the usual names; "" means no such column."""
+
+    prompt: str | None = None
+    golden: str | None = None
+
+    def names_a_prompt(self, cells: Sequence[str]) -> bool:
+        wanted = (plain(self.prompt),) if self.prompt else PROMPT_NAMES
+        return any(plain(cell) in wanted for cell in cells)
+
+    def resolve(self, columns: Sequence[str]) -> "Columns":
+        prompt = _named(self.prompt, columns, "prompt_column") or _usual_prompt(columns)
+        if self.golden is not None:
+            return Columns(prompt, _named(self.golden, columns, "golden_column"))
+        usual = _usual(GOLDEN_NAMES, [column for column in columns if column != prompt])
+        return Columns(prompt, usual[0] if usual else None)
+
+
+@dataclass(frozen=True)
+class Columns:
+    prompt: str
+    golden: str | None
+
+
+def _usual(names: Sequence[str], columns: Sequence[str]) -> list[str]:
+    return [column for name in names for column in columns if plain(column) == name]
+
+
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(f"“{column[:40]}”" for column in columns[:20])
+
+
+def _named(name: str | None, columns: Sequence[str], field: str) -> str | None:
+    if not name:
+        return None
+    for column in _usual([plain(name)], columns):
+        return column
+    raise ValidationError({field: f"The file has no column “{name}”. It has {_listed(columns)}."})
+
+
+def _usual_prompt(columns: Sequence[str]) -> str:
+    found = _usual(PROMPT_NAMES, columns)
+    if len(found) == 1 or (found and plain(found[0]) == "prompt"):
+        return found[0]
+    if found:
+        problem = f"The prompt could be in any of {_listed(found)}."
+    else:
+        problem = f"No column has a usual name for the prompt. The file has {_listed(columns)}."
+    raise ValidationError({"prompt_column": f"{problem} Choose one (--prompt-column)."})

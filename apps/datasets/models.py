@@ -1,0 +1,94 @@
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+
+from apps.accounts.models import User, WorkspaceModel
+from apps.core.messages import Message
+from apps.core.models import PublicModel
+
+
+class Dataset(WorkspaceModel):
+    name = models.CharField(max_length=200)
+    description = models.TextField(blank=True)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    latest_version = models.PositiveIntegerField(default=0)
+    draft_criteria = models.JSONField(default=list)
+    last_position = models.PositiveIntegerField(default=0)
+    # The name under which `context evals run` finds this dataset again.
+    run_name = models.CharField(max_length=200, blank=True)
+    archived_at = models.DateTimeField(null=True)
+
+    @property
+    def draft_version(self) -> int:
+        return self.latest_version + 1
+
+
+class Version(PublicModel):
+    """A saved state of a dataset. It never changes."""
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    message = models.CharField(max_length=500, blank=True)
+    author = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    criteria = models.JSONField()
+    task_count = models.PositiveIntegerField()
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["dataset", "number"], name="version_number_unique"),
+        )
+
+    def tasks(self) -> "RevisionQuerySet":
+        return Revision.objects.filter(dataset_id=self.dataset_id).at(self.number)
+
+
+class RevisionQuerySet(models.QuerySet["Revision"]):
+    def current(self) -> Self:
+        """As the draft has them."""
+        return self.filter(until_version=None)
+
+    def at(self, version: int) -> Self:
+        alive = Q(until_version=None) | Q(until_version__gt=version)
+        return self.filter(alive, first_version__lte=version)
+
+
+class Revision(models.Model):
+    """A task's content from `first_version` up to, but not including, `until_version`.
+
+    The draft is simply the version after the latest, so saving it copies nothing.
+    """
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="revisions", db_index=False)
+    task_id = models.UUIDField()
+    position = models.PositiveIntegerField()
+    first_version = models.PositiveIntegerField()
+    until_version = models.PositiveIntegerField(null=True)
+    key = models.TextField(blank=True)  # The file's own id for the task.
+    earlier_messages = models.JSONField(default=list)
+    prompt = models.TextField()
+    golden = models.TextField(null=True)  # noqa: DJ001
+    context = models.JSONField(default=dict)
+    metadata = models.JSONField(default=dict)
+    criteria = models.JSONField(default=list)
+
+    objects = RevisionQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = "task"
+        constraints = (
+            models.UniqueConstraint(fields=["task_id", "first_version"], name="revision_unique"),
+        )
+        indexes = (
+            models.Index(fields=["dataset", "position"], name="revision_order"),
+            models.Index(fields=["dataset", "first_version"], name="revision_added"),
+            models.Index(
+                fields=["dataset", "until_version"],
+                name="revision_retired",
+                condition=Q(until_version__isnull=False),
+            ),
+        )
+
+    @property
+    def messages(self) -> list[Message]:
+        return [*self.earlier_messages, {"role": "user", "content": self.prompt}]

@@ -1,0 +1,147 @@
+from datetime import datetime
+from typing import Annotated, Any, Self
+from uuid import UUID
+
+from pydantic import Field, model_validator
+
+from apps.core.api import Input, Name, Paging, Schema
+from apps.core.messages import Message
+from apps.datasets import selectors
+from apps.datasets.files.columns import ColumnChoice
+from apps.datasets.models import Dataset, Revision
+from apps.grading.definitions import Definition
+
+Description = Annotated[str, Field(max_length=2000)]
+
+
+class DatasetRow(Schema):
+    id: UUID
+    org_id: UUID
+    workspace_id: UUID
+    name: str
+    description: str
+    owner_id: UUID | None
+    latest_version: int | None
+    created_at: datetime
+
+    @classmethod
+    def fields_of(cls, dataset: Dataset, org_id: UUID) -> dict[str, Any]:
+        values = {name: getattr(dataset, name, None) for name in DatasetRow.model_fields}
+        return values | {"org_id": org_id, "latest_version": dataset.latest_version or None}
+
+
+class UnsavedChanges(Schema):
+    added: int
+    changed: int
+    removed: int
+    criteria_changed: bool
+
+
+class DatasetOut(DatasetRow):
+    task_count: int
+    criteria: list[Definition]
+    has_unsaved_changes: bool
+    unsaved: UnsavedChanges
+
+    @classmethod
+    def of(cls, dataset: Dataset, **extra: Any) -> Self:
+        changes = selectors.unsaved_changes(dataset)
+        return cls(
+            **cls.fields_of(dataset, dataset.workspace.organization_id),
+            task_count=selectors.draft_tasks(dataset).count(),
+            criteria=dataset.draft_criteria,
+            has_unsaved_changes=bool(changes),
+            unsaved=UnsavedChanges.model_validate(changes),
+            **extra,
+        )
+
+
+class ImportReport(Schema):
+    rows: int
+    prompt_column: str
+    golden_column: str | None
+    notes: list[str]
+
+
+class ImportedDataset(DatasetOut):
+    imported: ImportReport
+
+
+class ItemOut(Schema):
+    id: UUID
+    dataset_id: UUID
+    prompt: str = Field(description="The user's last message")
+    messages: list[Message] = Field(description="The whole conversation, ending in the prompt")
+    golden: str | None
+    context: dict[str, Any]
+    metadata: dict[str, Any]
+    criteria: list[Definition]
+
+    @classmethod
+    def of(cls, task: Revision) -> Self:
+        return cls(
+            **{name: getattr(task, name) for name in cls.model_fields} | {"id": task.task_id}
+        )
+
+
+class ItemQuery(Paging):
+    version: int | None = Field(default=None, ge=1, description="Default: the working copy")
+
+
+class VersionOut(Schema):
+    id: UUID
+    dataset_id: UUID
+    number: int
+    message: str
+    task_count: int
+    created_at: datetime
+
+
+class UploadOut(Schema):
+    id: UUID
+    name: str
+
+
+class DatasetIn(Input):
+    name: Name
+    description: Description = ""
+    workspace_id: UUID | None = None
+
+
+class FileIn(Input):
+    upload_id: UUID
+    workspace_id: UUID | None = None
+    prompt_column: str | None = None
+    golden_column: str | None = None
+
+    @property
+    def choice(self) -> ColumnChoice:
+        return ColumnChoice(self.prompt_column, self.golden_column)
+
+
+class ImportIn(FileIn):
+    name: Name | None = None
+    dataset_id: UUID | None = None
+    replace: bool = False
+
+    @model_validator(mode="after")
+    def names_one_target(self) -> Self:
+        if (self.name is None) == (self.dataset_id is None):
+            raise ValueError("give either name or datasetId")
+        return self
+
+
+class ItemIn(Input):
+    prompt: str
+    golden: str | None = None
+    context: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
+    criteria: list[Definition] = []
+
+
+class CriteriaIn(Input):
+    definitions: list[Definition]
+
+
+class VersionIn(Input):
+    message: str = Field(default="", max_length=500)

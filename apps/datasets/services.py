@@ -1,0 +1,180 @@
+"""Edits to a dataset. Each locks the dataset, so that a save never catches half of one."""
+
+from collections.abc import Callable, Iterable
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db import connection, transaction
+from django.utils import timezone
+
+from apps.accounts.models import User, Workspace
+from apps.core.ids import new_id
+from apps.datasets import selectors
+from apps.datasets.content import TaskContent, same_content
+from apps.datasets.models import Dataset, Revision, RevisionQuerySet, Version
+from apps.grading.definitions import Definition, as_stored, name_key, parse_definitions
+
+REVISIONS = Revision._meta.db_table
+
+
+class EditConflictError(ValidationError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Someone else changed this task while you were editing it. "
+            "Save again to replace their text with yours."
+        )
+
+
+def lock(dataset: Dataset) -> None:
+    dataset.refresh_from_db(from_queryset=Dataset.objects.select_for_update(no_key=True))
+
+
+def create_dataset(
+    *, workspace: Workspace, owner: User | None, name: str, description: str = ""
+) -> Dataset:
+    dataset = Dataset(workspace=workspace, owner=owner, name=name, description=description)
+    dataset.clean_fields(exclude=["owner", "draft_criteria", "archived_at"])
+    dataset.save()
+    return dataset
+
+
+def describe_dataset(*, dataset: Dataset, name: str, description: str) -> None:
+    dataset.name, dataset.description = name, description
+    dataset.save(update_fields=["name", "description"])
+
+
+def archive_dataset(*, dataset: Dataset) -> None:
+    """Hides the dataset. Its versions stay, since past runs show their tasks."""
+    dataset.archived_at = timezone.now()
+    dataset.save(update_fields=["archived_at"])
+
+
+@transaction.atomic
+def add_task(*, dataset: Dataset, content: TaskContent) -> Revision:
+    lock(dataset)
+    dataset.last_position += 1
+    dataset.save(update_fields=["last_position"])
+    return _write(dataset, new_id(), dataset.last_position, content)
+
+
+@transaction.atomic
+def edit_task(*, task: Revision, content: TaskContent, seen_revision: int) -> Revision:
+    dataset = task.dataset
+    lock(dataset)
+    current = selectors.draft_tasks(dataset).filter(task_id=task.task_id)
+    if not current.filter(id=seen_revision).exists():
+        raise EditConflictError
+    retire(dataset, current)
+    _write(dataset, task.task_id, task.position, content)
+    drop_reverted_edits(dataset)
+    return current.get()
+
+
+@transaction.atomic
+def remove_task(*, task: Revision) -> None:
+    lock(task.dataset)
+    retire(task.dataset, selectors.draft_tasks(task.dataset).filter(task_id=task.task_id))
+
+
+def _write(dataset: Dataset, task_id: UUID, position: int, content: TaskContent) -> Revision:
+    if not content.prompt.strip():
+        raise ValidationError({"prompt": "A task needs a prompt."})
+    return Revision.objects.create(
+        dataset=dataset,
+        task_id=task_id,
+        position=position,
+        first_version=dataset.draft_version,
+        **content._asdict(),
+    )
+
+
+def retire(dataset: Dataset, current: RevisionQuerySet) -> None:
+    """Takes revisions out of the draft. Saved ones stay, for the versions that hold them."""
+    _delete_unsaved(current.filter(first_version=dataset.draft_version))
+    current.update(until_version=dataset.draft_version)
+
+
+def _delete_unsaved(revisions: RevisionQuerySet) -> None:
+    # Nothing points at an unsaved revision, so Django need not load each one to look.
+    revisions._raw_delete(revisions.db)
+
+
+def drop_reverted_edits(dataset: Dataset) -> None:
+    """A task edited back to what was saved has not changed."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""WITH reverted AS (
+                    DELETE FROM {REVISIONS} new USING {REVISIONS} old
+                    WHERE old.dataset_id = %(dataset)s AND old.until_version = %(draft)s
+                      AND new.task_id = old.task_id AND new.first_version = %(draft)s
+                      AND {same_content("new", "old")}
+                    RETURNING old.id)
+                UPDATE {REVISIONS} SET until_version = NULL
+                WHERE id IN (SELECT id FROM reverted)""",
+            {"dataset": dataset.id, "draft": dataset.draft_version},
+        )
+
+
+@transaction.atomic
+def set_criteria(*, dataset: Dataset, definitions: Iterable[Definition]) -> None:
+    lock(dataset)
+    dataset.draft_criteria = as_stored(definitions)
+    dataset.save(update_fields=["draft_criteria"])
+
+
+@transaction.atomic
+def put_criterion(
+    *, dataset: Dataset, task_id: UUID | None, replacing: str, definition: Definition | None
+) -> None:
+    """Adds, replaces or (with no definition) removes one criterion of a dataset or a task."""
+
+    def apply(stored: list[dict[str, object]]) -> list[Definition]:
+        criteria = parse_definitions(stored)
+        names = [name_key(each.name) for each in criteria]
+        at = names.index(name_key(replacing)) if name_key(replacing) in names else len(names)
+        criteria[at : at + 1] = [definition] if definition else []
+        return criteria
+
+    lock(dataset)
+    if task_id is None:
+        set_criteria(dataset=dataset, definitions=apply(dataset.draft_criteria))
+    else:
+        _change_task(dataset, task_id, lambda c: c._replace(criteria=as_stored(apply(c.criteria))))
+
+
+def _change_task(
+    dataset: Dataset, task_id: UUID, change: Callable[[TaskContent], TaskContent]
+) -> None:
+    task = selectors.get_task(dataset.workspace, task_id)
+    edit_task(task=task, content=change(TaskContent.of(task)), seen_revision=task.id)
+
+
+@transaction.atomic
+def save_version(*, dataset: Dataset, author: User | None, message: str = "") -> Version:
+    """Saves the draft. With nothing to save, it returns the latest version."""
+    lock(dataset)
+    latest = selectors.latest_version(dataset)
+    if latest and not selectors.unsaved_changes(dataset):
+        return latest
+    task_count = selectors.draft_tasks(dataset).count()
+    if not task_count:
+        raise ValidationError("Add a task before you save this dataset.")
+    dataset.latest_version += 1
+    dataset.save(update_fields=["latest_version"])
+    return dataset.versions.create(
+        number=dataset.latest_version,
+        message=message,
+        author=author,
+        criteria=dataset.draft_criteria,
+        task_count=task_count,
+    )
+
+
+@transaction.atomic
+def discard_draft(*, dataset: Dataset) -> None:
+    lock(dataset)
+    _delete_unsaved(selectors.written_in_draft(dataset))
+    selectors.retired_in_draft(dataset).update(until_version=None)
+    latest = selectors.latest_version(dataset)
+    dataset.draft_criteria = latest.criteria if latest else []
+    dataset.save(update_fields=["draft_criteria"])

@@ -1,0 +1,78 @@
+"""The criteria of a dataset, or with `task_id` those of one task."""
+
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+
+from apps.accounts.access import WorkspaceRequest, workspace_access
+from apps.accounts.models import Capability
+from apps.core.forms import errors_on, posted
+from apps.core.pages import go_to
+from apps.datasets import selectors, services
+from apps.datasets.models import Dataset, Revision
+from apps.datasets.views.datasets import frame, get_dataset
+from apps.grading.definitions import parse_definitions
+from apps.grading.forms import CriterionForm
+
+
+def _owner(
+    request: WorkspaceRequest, dataset_id: UUID | None = None, task_id: UUID | None = None
+) -> tuple[Dataset, Revision | None]:
+    if task_id:
+        task = selectors.get_task(request.workspace, task_id)
+        return task.dataset, task
+    assert dataset_id
+    return get_dataset(request, dataset_id), None
+
+
+def _back(request: WorkspaceRequest, dataset: Dataset, task: Revision | None) -> HttpResponse:
+    if task:
+        return go_to(request, "datasets:task", request.workspace.slug, task.task_id)
+    return go_to(request, "datasets:criteria", request.workspace.slug, dataset.id)
+
+
+@workspace_access(Capability.READ)
+@require_GET
+def criterion_list(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
+    dataset = get_dataset(request, dataset_id)
+    context = {
+        "criteria": parse_definitions(dataset.draft_criteria),
+        "tasks_with_own": selectors.draft_tasks(dataset).exclude(criteria=[]).count(),
+    }
+    return render(request, "datasets/criteria.html", frame(dataset) | context)
+
+
+@workspace_access(Capability.WRITE)
+@require_http_methods(["GET", "POST"])
+def edit_criterion(request: WorkspaceRequest, **owner: UUID) -> HttpResponse:
+    dataset, task = _owner(request, **owner)
+    name = request.GET.get("name", "")
+    stored = task.criteria if task else dataset.draft_criteria
+    existing = next((each for each in stored if each["name"] == name), None)
+    form = CriterionForm(posted(request), initial=existing)
+    if form.is_valid():
+        with errors_on(form):
+            services.put_criterion(
+                dataset=dataset,
+                task_id=owner.get("task_id"),
+                replacing=name,
+                definition=form.definition(),
+            )
+            return _back(request, dataset, task)
+    context = {"form": form, "task": task, "existing": existing}
+    return render(request, "datasets/criterion_form.html", frame(dataset) | context)
+
+
+@workspace_access(Capability.WRITE)
+@require_POST
+def remove_criterion(request: WorkspaceRequest, **owner: UUID) -> HttpResponse:
+    dataset, task = _owner(request, **owner)
+    services.put_criterion(
+        dataset=dataset,
+        task_id=owner.get("task_id"),
+        replacing=request.POST.get("name", ""),
+        definition=None,
+    )
+    return _back(request, dataset, task)

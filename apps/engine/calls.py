@@ -1,0 +1,149 @@
+"""Calling a model: limits, the deadline, retries and the record, in one place."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from apps.agents.prices import Usage
+from apps.agents.providers import Model, ProviderConfig
+from apps.core.messages import Message, ToolCall
+from apps.core.text import storable, storable_json
+from apps.engine.clients import client_for
+from apps.engine.failures import CallError, Cause, explain_failure
+from apps.engine.recording import Recording
+from apps.traces.spans import Span
+
+if TYPE_CHECKING:
+    from pydantic_ai.messages import ModelMessage, ModelResponse
+
+DEFAULT_TIMEOUT = 300
+
+
+@dataclass(frozen=True)
+class Patience:
+    timeout: float = DEFAULT_TIMEOUT
+    tries: int = 6
+    first_delay: float = 0.5
+    # A provider that says when to come back gets more tries, within this many seconds of waiting.
+    invited_tries: int = 12
+    longest_wait: float = 180
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    tool_calls: list[ToolCall]
+    seconds: float
+
+
+async def call_model(
+    model: Model, messages: Sequence[Message], recording: Recording, patience: Patience
+) -> Reply:
+    waited, tries = 0.0, 0
+    while True:
+        try:
+            async with _provider_limit(model.provider), _worker_limit():
+                return await _try_once(model, messages, recording, patience.timeout)
+        except CallError as error:
+            tries += 1
+            if error.cause is not Cause.OUTAGE or patience.tries == 1:
+                raise
+            backoff = patience.first_delay * 2 ** (tries - 1) * random.uniform(0.5, 1)
+            # The jitter keeps calls that were refused together from coming back together.
+            delay = error.retry_after * random.uniform(1, 1.2) if error.retry_after else backoff
+            if tries >= (patience.invited_tries if error.retry_after else patience.tries):
+                raise CallError(error.cause, f"{error} (gave up after {tries} tries)") from None
+            if waited + delay > patience.longest_wait:
+                reason = f"gave up: it would take over {patience.longest_wait:g} s of waiting"
+                raise CallError(error.cause, f"{error} ({reason})") from None
+        waited += delay
+        await asyncio.sleep(delay)
+
+
+@cache
+def _worker_limit() -> asyncio.Semaphore:
+    # It admits in order of arrival, so a huge run cannot starve a small one.
+    return asyncio.Semaphore(settings.WORKER_CONCURRENCY)
+
+
+@cache
+def _provider_limit(provider: ProviderConfig) -> AbstractAsyncContextManager[None]:
+    limit = provider.max_concurrency
+    return asyncio.Semaphore(limit) if limit else nullcontext()
+
+
+async def _try_once(
+    model: Model, messages: Sequence[Message], recording: Recording, timeout: float
+) -> Reply:
+    from pydantic_ai.direct import model_request
+
+    span = recording.start_call(model, messages)
+    try:
+        client = client_for(model)
+        span.started_at = timezone.now()  # After the first call's import of the SDK.
+        async with asyncio.timeout(timeout):
+            response = await model_request(client, _for_client(messages), instrument=False)
+    except asyncio.CancelledError:
+        span.error = "Cancelled before the reply came."
+        raise
+    except TimeoutError:
+        span.error = f"{model} gave no reply within {timeout:g} s."
+        raise CallError(Cause.TIMEOUT, span.error) from None
+    except Exception as error:  # An SDK may raise anything at all on a malformed reply.
+        failure = explain_failure(model, error)
+        span.error = failure.message
+        raise failure from None
+    finally:
+        span.ended_at = timezone.now()
+    return _read_reply(response, span)
+
+
+def _for_client(messages: Sequence[Message]) -> "list[ModelMessage]":
+    from pydantic_ai import messages as wire
+
+    converted: list[ModelMessage] = []
+    for message in messages:
+        role, text = message["role"], message["content"]
+        if role == "assistant":
+            converted.append(wire.ModelResponse([wire.TextPart(text)]))
+        else:
+            part = wire.SystemPromptPart(text) if role == "system" else wire.UserPromptPart(text)
+            converted.append(wire.ModelRequest([part]))
+    return converted
+
+
+def _read_reply(response: "ModelResponse", span: Span) -> Reply:
+    text = storable(response.text or "")
+    tool_calls: list[ToolCall] = [
+        storable_json({"name": call.tool_name, "arguments": call.args, "result": None})
+        for call in response.tool_calls
+    ]
+    used = response.usage
+    if not used.unmeasured_requests and used.input_tokens:
+        span.usage = Usage(
+            used.input_tokens,
+            used.output_tokens,
+            used.cache_read_tokens,
+            used.cache_write_tokens,
+            used.output_reasoning_tokens,
+        )
+    span.model = storable(response.model_name or span.model)
+    span.price()
+    if used.cost is not None:  # A gateway's own charge is what the invoice will say.
+        span.rates, span.cost = None, used.cost
+
+    parts: list[dict[str, Any]] = [{"type": "text", "content": text}]
+    if response.thinking:
+        parts.insert(0, {"type": "reasoning", "content": storable(response.thinking)})
+    parts += [{"type": "tool_call", **call} for call in tool_calls]
+    span.attributes["gen_ai.output.messages"] = [
+        {"role": "assistant", "parts": parts, "finish_reason": response.finish_reason}
+    ]
+    return Reply(text, tool_calls, (span.ended_at - span.started_at).total_seconds())

@@ -1,0 +1,46 @@
+"""The HTTP client for outside calls: no redirects, and no link-local address however reached."""
+
+import atexit
+import errno
+import socket
+import ssl
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import httpx2
+from httpx_aiohttp.httpx2 import AiohttpTransport
+
+from apps.core.addresses import FORBIDDEN, is_forbidden
+from apps.engine import loop
+
+CONNECT_SECONDS = 10
+# Callers set their own deadline for a whole call. This one only has to be longer.
+READ_SECONDS = 3600
+
+
+def guarded_socket(address: tuple[Any, ...]) -> socket.socket:
+    """Sees each address after resolution, so a name cannot be pointed somewhere else later."""
+    family, kind, protocol, _, (ip, *_) = address
+    if is_forbidden(ip):
+        raise OSError(errno.EACCES, FORBIDDEN)
+    return socket.socket(family, kind, protocol)
+
+
+def http_client(base_url: str) -> httpx2.AsyncClient:
+    def session() -> aiohttp.ClientSession:
+        context = ssl.create_default_context()
+        connector = aiohttp.TCPConnector(limit=0, ssl=context, socket_factory=guarded_socket)
+        opened = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        atexit.register(lambda: loop.submit(opened.close()).result(timeout=5))
+        return opened
+
+    address = urlsplit(base_url)
+    is_local = address.hostname in ("localhost", "127.0.0.1", "::1")
+    proxy = None if is_local or proxy_bypass(address.netloc) else getproxies().get(address.scheme)
+    return httpx2.AsyncClient(
+        transport=AiohttpTransport(client=session, proxy=httpx2.Proxy(proxy) if proxy else None),
+        follow_redirects=False,
+        timeout=httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS),
+    )

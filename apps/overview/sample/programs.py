@@ -1,0 +1,63 @@
+"""The sample models: small rule-based programs, each with blind spots of its own."""
+
+import json
+import random
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+
+SUM = re.compile(r"(-?\d{1,30}) *([-+*]) *(-?\d{1,30})")
+ORDER = re.compile(r"\$(?P<price>\d{1,9}\.\d\d) each and came (?P<days>\d{1,9}) days ago")
+RETURNED = re.compile(r"(\d{1,9}) arrived broken|no longer want (\d{1,9})")
+SHIPPING = re.compile(r"\$(\d{1,9}\.\d\d) for shipping")
+GRADED_ANSWER = re.compile(r"<answer-(\w+)>\n(.*)\n</answer-\1>", re.DOTALL)
+COURTESY = re.compile(r"\b(sorry|thank|please)", re.IGNORECASE)
+
+
+def clerk(question: str, *, rules: frozenset[str], slips: float = 0) -> str:
+    """Works out a refund by the rules it knows. It forgets each with the chance `slips`."""
+    order, returned = ORDER.search(question), RETURNED.search(question)
+    if not (order and returned):
+        return _small_talk(question)
+    known = {rule for rule in rules if random.random() >= slips}
+    broken = bool(returned[1])
+    apology = "I am sorry about that. " if "courtesy" in known else ""
+    period = 60 if "members" in known and "a member" in question else 30
+    if int(order["days"]) > period:
+        return f"{apology}The {period}-day return period is over, so your refund is **$0.00**."
+    count = int(returned[1] or returned[2])
+    refund = count * Decimal(order["price"])
+    steps = [f"{count} items at ${order['price']} come to ${refund:.2f}."]
+    if not broken and "restocking" in known:
+        refund *= Decimal("0.9")
+        steps.append("Unwanted items carry a 10% restocking fee.")
+    if "shipping" in known and (shipping := SHIPPING.search(question)):
+        refund += Decimal(shipping[1])
+        steps.append("As the parcel was late, shipping is refunded too.")
+    return f"{apology}{' '.join(steps)} Your refund is **${refund:.2f}**."
+
+
+def _small_talk(question: str) -> str:
+    if found := SUM.search(question):
+        left, right = int(found[1]), int(found[3])
+        return str({"+": left + right, "-": left - right, "*": left * right}[found[2]])
+    return "I am a sample program. I can only work out refunds and sums."
+
+
+def courtesy_judge(material: str) -> str:
+    """Whatever the criterion says, it looks only for a polite word."""
+    answer = GRADED_ANSWER.search(material)
+    word = COURTESY.search(answer[2]) if answer else None
+    reason = f"It says “{word[0]}”." if word else "It gives the figure without a kind word."
+    return json.dumps({"reason": reason, "pass": bool(word), "score": float(bool(word))})
+
+
+PROGRAMS: dict[str, Callable[[str], str]] = {
+    "basic-clerk": partial(clerk, rules=frozenset({"courtesy", "shipping"})),
+    "careful-clerk": partial(clerk, rules=frozenset({"courtesy", "members", "restocking"})),
+    "hasty-clerk": partial(
+        clerk, rules=frozenset({"courtesy", "members", "restocking", "shipping"}), slips=0.25
+    ),
+    "courtesy-judge": courtesy_judge,
+}

@@ -1,0 +1,62 @@
+"""Fills the sample workspace through the same services as anyone else. Workers do the rest."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from django.db import transaction
+
+from apps.accounts.models import Workspace
+from apps.accounts.services import create_workspace, first_organization
+from apps.benchmarks.models import Benchmark
+from apps.benchmarks.services import Design, save_benchmark
+from apps.datasets import services as datasets
+from apps.datasets.content import TaskContent
+from apps.datasets.models import Dataset
+from apps.grading.definitions import ExactMatch, LlmJudge
+from apps.overview.sample import shop
+from apps.runs.services import RunOptions, start_run
+
+CRITERIA = (
+    ExactMatch(name="Right amount", match="number", weight=2),
+    LlmJudge(
+        name="Courteous", instructions="The answer is kind to the customer.", output="pass_fail"
+    ),
+)
+CLERKS = ("sample:basic-clerk", "sample:careful-clerk", "sample:hasty-clerk")
+
+
+@transaction.atomic
+def add_sample_workspace() -> None:
+    organization = first_organization()
+    if not organization.workspaces.filter(is_sample=True).exists():
+        _evaluate_clerks(
+            create_workspace(organization=organization, name="Sample shop", is_sample=True)
+        )
+
+
+def _evaluate_clerks(workspace: Workspace) -> None:
+    dataset = datasets.create_dataset(
+        workspace=workspace,
+        owner=None,
+        name="Refund requests",
+        description="Generated requests to a made-up shop, with the refund that its policy gives.",
+    )
+    datasets.set_criteria(dataset=dataset, definitions=CRITERIA)
+    design = Design("Refund clerks", [dataset.id], CLERKS, judge_model="sample:courtesy-judge")
+    benchmark = save_benchmark(benchmark=Benchmark(workspace=workspace), design=design)
+    requests = shop.refund_requests(seed=1)
+    for count, repeats, message in ((20, 1, "First requests"), (60, 3, "Add sixty more")):
+        _add_tasks(dataset, islice(requests, count))
+        datasets.save_version(dataset=dataset, author=None, message=message)
+        start_run(benchmark=benchmark, started_by=None, options=RunOptions(runs_per_task=repeats))
+
+
+def _add_tasks(dataset: Dataset, requests: Iterable[shop.Request]) -> None:
+    for request in requests:
+        content = TaskContent(
+            prompt=request.text,
+            golden=f"${request.refund:.2f}",
+            context={"guideline": shop.POLICY},
+            metadata={"topic": request.topic},
+        )
+        datasets.add_task(dataset=dataset, content=content)

@@ -1,0 +1,111 @@
+from uuid import UUID
+
+from django.db.models import QuerySet
+from ninja import Query
+
+from apps.accounts.api_access import ApiRequest, idempotent
+from apps.benchmarks.selectors import benchmarks
+from apps.core.api import Paged, router
+from apps.core.errors import ApiError
+from apps.core.paging import keyset_page
+from apps.datasets.api import uploaded
+from apps.runs import schemas, selectors, services
+from apps.runs.from_file import run_file
+from apps.runs.models import Attempt, Run
+from apps.runs.schemas import AttemptOut, RunOut
+
+reads, writes = router("Runs"), router("Runs")
+
+
+def _run(request: ApiRequest, run_id: UUID) -> Run:
+    return selectors.runs(request.auth.workspaces).find(run_id)
+
+
+def _attempts(run: Run, cell_id: UUID | None) -> tuple[QuerySet[Attempt], list[UUID]]:
+    cell_ids = list(run.cells.values_list("id", flat=True))
+    attempts = selectors.graded_attempts(run).select_related("revision")
+    if cell_id is None:
+        return attempts, cell_ids
+    if cell_id not in cell_ids:
+        raise ApiError(400, "The cellId does not belong to this run.")
+    return attempts.filter(cell_number=cell_ids.index(cell_id)), cell_ids
+
+
+@reads.get("/benchmarks/{evaluation_id}/runs", response=list[RunOut])
+def list_runs(request: ApiRequest, evaluation_id: UUID) -> list[RunOut]:
+    runs = benchmarks(request.auth.workspaces).find(evaluation_id).runs.order_by("-number")
+    runs = runs.select_related("workspace").prefetch_related("versions__dataset")
+    return [RunOut.of(run) for run in runs]
+
+
+@reads.get("/runs/{run_id}/status", response=RunOut)
+def run_status(request: ApiRequest, run_id: UUID) -> RunOut:
+    return RunOut.of(_run(request, run_id))
+
+
+@reads.get("/runs/{run_id}/progress", response=schemas.Progress)
+def run_progress(request: ApiRequest, run_id: UUID) -> Run:
+    """Cheap enough to poll, whatever the run's size."""
+    return _run(request, run_id)
+
+
+@reads.get("/runs/{run_id}/tasks", response=Paged[AttemptOut])
+def list_task_results(
+    request: ApiRequest, run_id: UUID, query: Query[schemas.AttemptQuery]
+) -> Paged[AttemptOut]:
+    run = _run(request, run_id)
+    attempts, cell_ids = _attempts(run, query.cell_id)
+    page = keyset_page(
+        attempts.filter(outcome=query.outcome) if query.outcome else attempts,
+        order=["task_number", "cell_number"],
+        cursor=query.cursor,
+        limit=query.limit,
+        scope=run.id,
+    )
+    items = [AttemptOut.of(attempt, run, cell_ids) for attempt in page]
+    return Paged(items=items, next_cursor=page.next_cursor)
+
+
+@reads.get("/runs/{run_id}/tasks/{task_id}", response=AttemptOut)
+def get_task_result(
+    request: ApiRequest, run_id: UUID, task_id: UUID, query: Query[schemas.CellQuery]
+) -> AttemptOut:
+    """The task's result in one cell: the first, unless `cellId` names another."""
+    run = _run(request, run_id)
+    attempts, cell_ids = _attempts(run, query.cell_id)
+    attempt = attempts.filter(revision__task_id=task_id).order_by("cell_number").first()
+    if attempt is None:
+        raise ApiError(400, "The taskId does not belong to this run.")
+    return AttemptOut.of(attempt, run, cell_ids)
+
+
+@writes.post("/benchmarks/{evaluation_id}/runs", response={201: RunOut})
+@idempotent
+def start_run(request: ApiRequest, evaluation_id: UUID, body: services.RunOptions) -> RunOut:
+    benchmark = benchmarks(request.auth.workspaces).find(evaluation_id)
+    run = services.start_run(benchmark=benchmark, started_by=request.auth.user, options=body)
+    return RunOut.of(run)
+
+
+@writes.post("/runs", response={201: schemas.FileRunOut})
+@idempotent
+def start_run_of_file(request: ApiRequest, body: schemas.FileRunIn) -> schemas.FileRunOut:
+    """Imports an upload, saves it, and runs the evaluation of that name: all of it or none."""
+    with uploaded(request, body.upload_id).file.open("rb") as file:
+        run, imported = run_file(
+            workspace=request.auth.workspace(body.workspace_id),
+            user=request.auth.user,
+            file=file,
+            choice=body.choice,
+            criteria=body.definitions,
+            design=body.design([]),
+            options=body,
+        )
+    return schemas.FileRunOut.of(run, imported=imported)
+
+
+@writes.post("/runs/{run_id}/stop", response=RunOut)
+def stop_run(request: ApiRequest, run_id: UUID) -> RunOut:
+    run = _run(request, run_id)
+    services.stop_run(run=run)
+    return RunOut.of(run)

@@ -1,0 +1,90 @@
+"""What a run would take, before it starts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from django.core.exceptions import ValidationError
+from django.db.models import Avg, TextField
+from django.db.models.functions import Cast, Length
+from django.utils import timezone
+
+from apps.accounts.models import Workspace
+from apps.agents.prices import Usage, list_rates, vendor_of
+from apps.agents.providers import find_model, providers_of
+from apps.benchmarks.services import Design
+from apps.datasets import selectors
+from apps.datasets.models import Version
+from apps.grading.definitions import LlmJudge
+from apps.grading.llm_judge import PROMPT
+from apps.grading.statistics.intervals import detectable_difference
+from apps.runs.criteria import criteria_sets
+from apps.traces.store import sum_known
+
+CHARACTERS_A_TOKEN = 4
+ANSWER_TOKENS = 300
+VERDICT_TOKENS = 80
+DISAGREEMENT = 0.2
+SAMPLED_TASKS = 2000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    tasks: int
+    agent_calls: int
+    judge_calls: int
+    cost: Decimal | None
+    unpriced: list[str]
+    detectable: float | None
+    with_unsaved_changes: Sequence[str]
+
+
+def estimate(*, workspace: Workspace, design: Design, repeats: int) -> Estimate:
+    datasets = list(selectors.datasets(workspace).filter(id__in=design.dataset_ids))
+    versions = list(filter(None, map(selectors.latest_version, datasets)))
+    calls: Counter[tuple[str, Usage]] = Counter()
+    judge_calls = 0
+    for version in versions:
+        prompt = _mean_prompt_tokens(version)
+        asked = Usage(prompt + len(design.instructions) // CHARACTERS_A_TOKEN, ANSWER_TOKENS)
+        for name in design.models:
+            calls[name, asked] += version.task_count * repeats
+        for group, criteria in criteria_sets(version, design.judge_model):
+            for judge in (each for each in criteria if isinstance(each, LlmJudge)):
+                framing = len(PROMPT + judge.instructions) // CHARACTERS_A_TOKEN
+                usage = Usage(framing + prompt + ANSWER_TOKENS, VERDICT_TOKENS)
+                count = group["tasks"] * len(design.models) * repeats
+                calls[judge.model or design.judge_model, usage] += count
+                judge_calls += count
+
+    providers, costs, unpriced = providers_of(workspace.organization), [], set()
+    for (name, usage), count in calls.items():
+        try:
+            model = find_model(providers, name)
+            rates = list_rates(vendor_of(model.provider), model.name, at=timezone.now())
+        except ValidationError:
+            rates = None
+        if rates:
+            costs.append((rates.cost(usage) or 0) * count)
+        else:
+            unpriced.add(name or "the judge")
+
+    tasks, comparisons = sum(version.task_count for version in versions), len(design.models) - 1
+    return Estimate(
+        tasks=tasks,
+        agent_calls=calls.total() - judge_calls,
+        judge_calls=judge_calls,
+        cost=sum_known(costs),
+        unpriced=sorted(unpriced),
+        detectable=detectable_difference(
+            tasks, comparisons=max(comparisons, 1), disagreement=DISAGREEMENT
+        ),
+        with_unsaved_changes=[each.name for each in datasets if selectors.unsaved_changes(each)],
+    )
+
+
+def _mean_prompt_tokens(version: Version) -> int:
+    earlier, context = (Length(Cast(name, TextField())) for name in ("earlier_messages", "context"))
+    sample = version.tasks().annotate(size=Length("prompt") + earlier + context)[:SAMPLED_TASKS]
+    return int(sample.aggregate(mean=Avg("size"))["mean"] / CHARACTERS_A_TOKEN) + 1

@@ -1,0 +1,168 @@
+"""Works on a run: many attempts in flight on the event loop, their results written in batches."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db import InterfaceError, OperationalError, connection
+
+from apps.core.jobs import ticker
+from apps.engine.calls import Patience
+from apps.engine.failures import CallError
+from apps.grading.grader import Grader
+from apps.runs.execution.jobs import Job, advance
+from apps.runs.execution.ledger import Ledger
+from apps.runs.models import Outcome
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+WRITE_EVERY = 0.2
+MOST_WAITING = 2000
+# On Stop, calls already paid for get this long to come back.
+GRACE_SECONDS = 2
+# A model is given up on after this many errors in a row, unless it answered a short while ago.
+ERRORS_IN_A_ROW = 20
+SILENCE_SECONDS = 300
+
+_database_threads = ThreadPoolExecutor(4, thread_name_prefix="runs")
+
+
+async def work_on(run_id: UUID) -> None:
+    """Returns when the run has nothing left for this worker."""
+    if ledger := await _in_database(lambda: Ledger.open(run_id)):
+        await RunWorker(ledger).work()
+
+
+async def _in_database(action: Callable[[], T]) -> T:
+    """Waits out a database that is away, since results in memory have been paid for."""
+
+    def attempt() -> T:
+        try:
+            return action()
+        finally:
+            connection.close()
+
+    while True:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(_database_threads, attempt)
+        except (OperationalError, InterfaceError) as error:
+            if ticker.stopped.is_set():
+                raise
+            logger.warning("Waiting for the database: %s", error)
+            await asyncio.sleep(1)
+
+
+class RunWorker:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.run, self.slots = ledger, ledger.run, ledger.lease.slots
+        self.grader = Grader(ledger.providers, self.run.judge_model, Patience(self.run.timeout))
+        self.held: set[int] = set()
+        self.waiting: deque[Job] = deque()
+        self.in_flight: set[asyncio.Task[None]] = set()
+        self.unwritten: list[Job] = []
+        self.needs_work = asyncio.Event()
+        self.exhausted = self.halted = self.evaluating = False
+        self.error = ""
+        self.errors_in_a_row: Counter[int] = Counter()
+        self.answered_at: dict[int, float] = {}
+
+    async def work(self) -> None:
+        try:
+            await self._exchange()
+            while self.held and not self.halted:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.needs_work.wait(), WRITE_EVERY)
+                await self._exchange()
+            await self._wind_down()
+        except Exception as error:
+            # Left alone, the run would be taken up again and pay for the same calls forever.
+            logger.exception("Run %s failed", self.run.id)
+            self._halt(f"The worker could not go on ({type(error).__name__}). Its log says why.")
+            for task in self.in_flight:
+                task.cancel()
+        await _in_database(lambda: self.ledger.close(self.error))
+
+    async def _exchange(self) -> None:
+        """Writes what is finished, and claims enough to keep every slot busy until next time."""
+        self.needs_work.clear()
+        jobs, self.unwritten = self.unwritten, []
+        wanted = min(MOST_WAITING, self.slots + 2 * len(jobs)) - len(self.waiting)
+        wanted += self.slots - len(self.in_flight)
+        # Claiming first keeps the slots busy during the write. A stopped run yields nothing.
+        if wanted > 0 and not self.halted:
+            held = list(self.held)
+            claimed = await _in_database(lambda: self.ledger.claim(wanted, held))
+            self.held.update(job.id for job in claimed)
+            self.waiting.extend(claimed)
+            self.exhausted = len(claimed) < wanted
+            self._fill_slots()
+
+        if not await _in_database(lambda: self.ledger.write(jobs)) or ticker.stopped.is_set():
+            self._halt()
+        for job in jobs:
+            job.forget_written()
+            if job.is_done:
+                self.held.remove(job.id)
+            else:
+                self.waiting.appendleft(job)
+        self._fill_slots()
+        if self.exhausted and not self.evaluating and any(not job.is_done for job in jobs):
+            self.evaluating = await _in_database(self.ledger.mark_evaluating)
+
+    async def _wind_down(self) -> None:
+        if self.in_flight:
+            _, late = await asyncio.wait(self.in_flight, timeout=GRACE_SECONDS)
+            for task in late:
+                task.cancel()
+            await asyncio.gather(*late, return_exceptions=True)
+        if self.unwritten:
+            await self._exchange()
+
+    def _fill_slots(self) -> None:
+        while self.waiting and len(self.in_flight) < self.slots and not self.halted:
+            task = asyncio.create_task(self._advance(self.waiting.popleft()))
+            self.in_flight.add(task)
+            task.add_done_callback(self._slot_freed)
+
+    def _slot_freed(self, task: asyncio.Task[None]) -> None:
+        self.in_flight.remove(task)
+        self._fill_slots()
+        if not self.waiting and not (self.exhausted and self.in_flight):
+            self.needs_work.set()
+
+    async def _advance(self, job: Job) -> None:
+        try:
+            await advance(job, self.run, self.grader)
+            self._watch_for_silence(job)
+        except (CallError, ValidationError) as error:
+            self._halt(str(error.message))
+        except Exception as error:
+            logger.exception("Attempt %s failed", job.id)
+            self._halt(f"An attempt broke the worker ({type(error).__name__}). Its log says why.")
+        finally:
+            self.unwritten.append(job)
+
+    def _watch_for_silence(self, job: Job) -> None:
+        value, now = job.cell_number // self.run.repeats, time.monotonic()
+        if job.newly_answered:
+            self.errors_in_a_row[value], self.answered_at[value] = 0, now
+        elif job.outcome == Outcome.AGENT_ERROR:
+            self.errors_in_a_row[value] += 1
+            silent = (
+                value not in self.answered_at or now - self.answered_at[value] > SILENCE_SECONDS
+            )
+            # Refusals come back sooner than answers, so the first few prove nothing.
+            if silent and self.errors_in_a_row[value] >= max(ERRORS_IN_A_ROW, self.slots):
+                self._halt(f"{self.errors_in_a_row[value]} attempts in a row failed. {job.error}")
+
+    def _halt(self, error: str = "") -> None:
+        self.halted, self.error = True, self.error or error
+        self.needs_work.set()

@@ -1,0 +1,41 @@
+"""A task's results in a run, as a string with one letter for each cell."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from apps.grading.statistics.comparison import Tally, paired_difference
+from apps.runs.models import Outcome
+
+OUTCOMES = {
+    "p": Outcome.PASSED,
+    "f": Outcome.FAILED,
+    "a": Outcome.AGENT_ERROR,
+    "o": Outcome.AGENT_ERROR,  # One caused by an outage.
+    "j": Outcome.JUDGE_ERROR,
+    "n": Outcome.NOT_RUN,
+}
+MARKS_SQL = (
+    "string_agg(CASE WHEN is_outage THEN 'o' ELSE left(outcome, 1) END, '' ORDER BY cell_number)"
+)
+
+
+@lru_cache(maxsize=65_536)
+def tallies(marks: str, repeats: int) -> tuple[Tally, ...]:
+    """One for each axis value."""
+    counts = (Counter(marks[start : start + repeats]) for start in range(0, len(marks), repeats))
+    return tuple(Tally(c["p"], c["f"] + c["a"], c["o"], c["j"] + c["n"]) for c in counts)
+
+
+def _moved(values: Sequence[Tally], candidate: int) -> float:
+    return float(paired_difference(values[0], values[candidate]) or 0)
+
+
+# Each takes a task's marks, its tallies and the index of the value in focus.
+FILTERS: dict[str, Callable[[str, Sequence[Tally], int], bool]] = {
+    "regressed": lambda _, values, focus: _moved(values, focus) < 0,
+    "improved": lambda _, values, focus: _moved(values, focus) > 0,
+    "flaky": lambda _, values, __: any(0 < each.passed < each.graded for each in values),
+    "failed": lambda marks, _, __: "f" in marks,
+    "error": lambda marks, _, __: any(mark in marks for mark in "aoj"),
+}

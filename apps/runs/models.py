@@ -1,0 +1,187 @@
+from functools import cached_property
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.accounts.models import User, WorkspaceModel
+from apps.agents.specs import AgentSpec
+from apps.benchmarks.models import Axis, Benchmark
+from apps.core.ids import new_id
+from apps.datasets.models import Revision, Version
+from apps.grading.models import CriterionRevision
+from apps.traces.models import Money
+
+
+class Status(models.TextChoices):
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    EVALUATING = "EVALUATING"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    STOPPED = "STOPPED"
+
+
+class StopReason(models.TextChoices):
+    USER = "user"
+
+
+class Outcome(models.TextChoices):
+    NOT_RUN = "not_run", "Not run"
+    AGENT_ERROR = "agent_error", "Agent error"
+    FAILED = "failed", "Failed"
+    JUDGE_ERROR = "judge_error", "Judge error"
+    PASSED = "passed", "Passed"
+
+
+class Run(WorkspaceModel):
+    benchmark = models.ForeignKey(Benchmark, models.CASCADE, related_name="runs")
+    number = models.PositiveIntegerField()
+    started_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+
+    # Frozen at the start.
+    versions = models.ManyToManyField(Version, related_name="runs")
+    axis = models.CharField(max_length=20, choices=Axis)
+    axis_values = models.JSONField()
+    judge_model = models.CharField(max_length=300, blank=True)
+    threshold = models.FloatField(null=True)
+    repeats = models.PositiveSmallIntegerField()
+    concurrency = models.PositiveIntegerField()
+    timeout = models.FloatField()
+    seed = models.BigIntegerField()
+    task_count = models.PositiveIntegerField()
+    tasks_without_criteria = models.PositiveIntegerField()
+    unsaved_changes_left_out = models.BooleanField()
+
+    status = models.CharField(max_length=12, choices=Status, default=Status.PENDING)
+    stop_reason = models.CharField(max_length=12, choices=StopReason, blank=True)
+    error = models.TextField(blank=True)
+    grading_pass = models.PositiveSmallIntegerField(default=1)
+    answered = models.PositiveIntegerField(default=0)
+    done = models.PositiveIntegerField(default=0)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    summary = models.JSONField(null=True)
+    summary_expires_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["benchmark", "number"], name="run_number_unique"),
+        )
+        indexes = (
+            models.Index(fields=["created_at"], name="run_active", condition=Q(finished_at=None)),
+        )
+
+    @cached_property
+    def specs(self) -> list[AgentSpec]:
+        return [AgentSpec.model_validate(value) for value in self.axis_values]
+
+    @property
+    def axis_noun(self) -> str:
+        return self.get_axis_display().lower()
+
+    @cached_property
+    def short_labels(self) -> list[str]:
+        """For narrow columns: without the provider, if all share it."""
+        prefix = self.specs[0].label.partition(":")[0] + ":"
+        shared = all(spec.label.startswith(prefix) for spec in self.specs)
+        return [spec.label.removeprefix(prefix * shared) for spec in self.specs]
+
+    @property
+    def total(self) -> int:
+        return self.task_count * len(self.axis_values) * self.repeats
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether it has been told to make no more calls."""
+        return bool(self.stop_reason or self.error or self.finished_at)
+
+    @property
+    def seconds(self) -> float | None:
+        if self.started_at is None:
+            return None
+        return ((self.finished_at or timezone.now()) - self.started_at).total_seconds()
+
+    @property
+    def seconds_left(self) -> float | None:
+        if not self.done or not self.seconds or self.is_ending:
+            return None
+        return self.seconds / self.done * (self.total - self.done)
+
+
+class Cell(models.Model):
+    """One axis value at one repeat. Numbers run through a value's repeats, then the next's."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="cells")
+    number = models.PositiveSmallIntegerField()
+
+    class Meta:
+        ordering = ("number",)
+        constraints = (models.UniqueConstraint(fields=["run", "number"], name="cell_unique"),)
+
+
+class Lease(models.Model):
+    """A worker's share of a run's concurrency, and its sole right to the attempts it claimed."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="leases")
+    slots = models.PositiveIntegerField()
+    expires_at = models.DateTimeField()
+    batches_written = models.PositiveIntegerField(default=0)
+
+
+class Attempt(models.Model):
+    """One task in one cell. Ids follow the run's shuffled order of work."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="attempts", db_index=False)
+    revision = models.ForeignKey(Revision, models.RESTRICT, related_name="attempts")
+    task_number = models.PositiveIntegerField()
+    cell_number = models.PositiveSmallIntegerField()
+    # Means nothing once that lease is gone, so a lease ends without touching its attempts.
+    lease_id = models.BigIntegerField(null=True)
+
+    outcome = models.CharField(max_length=12, choices=Outcome, db_default=Outcome.NOT_RUN.value)
+    is_outage = models.BooleanField(db_default=False)
+    score = models.FloatField(null=True)
+    answer = models.TextField(null=True)  # noqa: DJ001
+    tool_calls = models.JSONField(null=True)
+    error = models.TextField(db_default="")
+    seconds = models.FloatField(null=True)
+    session_id = models.UUIDField(null=True)
+    cost = Money(null=True)
+    judge_cost = Money(null=True)
+    unpriced_calls = models.PositiveIntegerField(db_default=0)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=["run", "task_number", "cell_number"], name="attempt_unique"
+            ),
+        )
+        indexes = (
+            models.Index(
+                fields=["run", "id"], name="attempt_waiting", condition=Q(outcome="not_run")
+            ),
+        )
+
+
+class Grade(models.Model):
+    """A criterion's verdict on an attempt. With no score, the criterion erred."""
+
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="grades", db_index=False)
+    grading_pass = models.PositiveSmallIntegerField()
+    # Checking this key would lock the same few rows for every grade, and they are never deleted.
+    criterion = models.ForeignKey(
+        CriterionRevision, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False
+    )
+    score = models.FloatField(null=True)
+    passed = models.BooleanField(null=True)
+    reason = models.TextField()
+    session_id = models.UUIDField(null=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=["attempt", "grading_pass", "criterion"], name="grade_unique"
+            ),
+        )

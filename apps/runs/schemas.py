@@ -1,0 +1,149 @@
+from datetime import datetime
+from typing import Any, Self
+from uuid import UUID
+
+from django.urls import reverse
+from pydantic import Field
+
+from apps.benchmarks.schemas import DesignIn
+from apps.core.api import Paging, Schema
+from apps.datasets.schemas import FileIn, ImportReport
+from apps.grading.definitions import Definition
+from apps.runs.headline import headline
+from apps.runs.models import Attempt, Outcome, Run, Status, StopReason
+from apps.runs.results import Summary
+from apps.runs.services import RunOptions
+from apps.runs.summary import summary_of
+
+
+class Progress(Schema):
+    id: UUID
+    status: Status
+    done: int
+    total: int
+    seconds_left: float | None
+    finished_at: datetime | None
+
+
+class RunDataset(Schema):
+    id: UUID
+    name: str
+    version: int
+
+
+class RunOut(Summary, Progress):
+    org_id: UUID
+    evaluation_id: UUID
+    topic_id: UUID | None
+    number: int
+    path: str = Field(description="The run's page")
+    stop_reason: StopReason | None
+    error: str | None
+    headline: str
+    axis: str
+    judge_model: str | None
+    threshold: float | None
+    runs_per_task: int
+    concurrency: int
+    task_count: int
+    datasets: list[RunDataset]
+    unsaved_changes_left_out: bool
+    created_at: datetime
+    started_at: datetime | None
+
+    @classmethod
+    def of(cls, run: Run, **extra: Any) -> Self:
+        summary = summary_of(run)
+        values = {name: getattr(run, name, None) for name in cls.model_fields} | dict(summary)
+        values.update(
+            org_id=run.workspace.organization_id,
+            evaluation_id=run.benchmark_id,
+            path=reverse("runs:detail", args=[run.workspace.slug, run.id]),
+            stop_reason=run.stop_reason or None,
+            error=run.error or None,
+            headline=str(headline(run, summary)),
+            judge_model=run.judge_model or None,
+            runs_per_task=run.repeats,
+            datasets=[
+                RunDataset(id=each.dataset_id, name=each.dataset.name, version=each.number)
+                for each in run.versions.all()
+            ],
+        )
+        return cls(**values | extra)
+
+
+class FileRunIn(FileIn, DesignIn, RunOptions):
+    definitions: list[Definition] = []
+
+
+class FileRunOut(RunOut):
+    imported: ImportReport
+
+
+class GradeOut(Schema):
+    name: str
+    kind: str
+    score: float | None
+    passed: bool | None
+    reason: str
+    error: bool
+    session_id: UUID | None
+
+
+class AttemptOut(Schema):
+    task_id: UUID
+    cell_id: UUID
+    label: str
+    repeat: int
+    prompt: str
+    golden: str | None
+    answer: str | None
+    outcome: Outcome
+    score: float | None
+    error: str | None
+    grades: list[GradeOut]
+    session_id: UUID | None
+    seconds: float | None
+    cost_usd: float | None
+    judge_cost_usd: float | None
+
+    @classmethod
+    def of(cls, attempt: Attempt, run: Run, cell_ids: list[UUID]) -> Self:
+        value, repeat = divmod(attempt.cell_number, run.repeats)
+        return cls(
+            task_id=attempt.revision.task_id,
+            cell_id=cell_ids[attempt.cell_number],
+            label=run.specs[value].label,
+            repeat=repeat + 1,
+            prompt=attempt.revision.prompt,
+            golden=attempt.revision.golden,
+            answer=attempt.answer,
+            outcome=Outcome(attempt.outcome),
+            score=attempt.score,
+            error=attempt.error or None,
+            grades=[
+                GradeOut(
+                    name=grade.criterion.name,
+                    kind=grade.criterion.definition["kind"],
+                    score=grade.score,
+                    passed=grade.passed,
+                    reason=grade.reason,
+                    error=grade.passed is None,
+                    session_id=grade.session_id,
+                )
+                for grade in attempt.grades.all()
+            ],
+            session_id=attempt.session_id,
+            seconds=attempt.seconds,
+            cost_usd=None if attempt.cost is None else float(attempt.cost),
+            judge_cost_usd=None if attempt.judge_cost is None else float(attempt.judge_cost),
+        )
+
+
+class CellQuery(Schema):
+    cell_id: UUID | None = None
+
+
+class AttemptQuery(Paging, CellQuery):
+    limit: int = Field(default=50, ge=1, le=50)
+    outcome: Outcome | None = None

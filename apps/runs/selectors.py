@@ -1,0 +1,123 @@
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from django.db import connection
+from django.db.models import Prefetch, QuerySet
+
+from apps.accounts.models import Workspace, WorkspaceQuerySet
+from apps.datasets.models import Revision
+from apps.datasets.selectors import mentioning
+from apps.runs.marks import FILTERS, MARKS_SQL, tallies
+from apps.runs.models import Attempt, Grade, Run
+
+FIRST_SCAN, LARGEST_SCAN = 200, 50_000
+
+
+def runs(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet[Run]:
+    found = Run.objects.within(workspaces).filter(benchmark__archived_at=None)
+    return found.select_related("benchmark")
+
+
+def graded_attempts(run: Run) -> QuerySet[Attempt]:
+    grades = Grade.objects.filter(grading_pass=run.grading_pass).select_related("criterion")
+    attempts = Attempt.objects.filter(run=run)
+    return attempts.prefetch_related(Prefetch("grades", grades.order_by("id")))
+
+
+@dataclass(frozen=True)
+class TaskFilter:
+    show: str = ""
+    focus: int = 0  # The value that "regressed", "improved" and `criterion` are about.
+    criterion: str = ""
+    words: str = ""
+
+
+def matching_tasks(
+    run: Run, wanted: TaskFilter, *, after: int = 0, backwards: bool = False
+) -> Iterator[int]:
+    """Task numbers, lazily: it reads a growing window of tasks at a time."""
+    test, size = FILTERS.get(wanted.show), FIRST_SCAN
+    while after > 1 if backwards else after < run.task_count:
+        window = (after - size, after - 1) if backwards else (after + 1, after + size)
+        numbers = set(range(max(window[0], 1), min(window[1], run.task_count) + 1))
+        attempts = Attempt.objects.filter(run=run, task_number__range=window)
+        if test:
+            numbers = {
+                number
+                for number, marks in _marks(run, window)
+                if test(marks, tallies(marks, run.repeats), wanted.focus)
+            }
+        if wanted.criterion:
+            first = wanted.focus * run.repeats
+            numbers &= _numbers(
+                attempts.filter(
+                    cell_number__range=(first, first + run.repeats - 1),
+                    grades__grading_pass=run.grading_pass,
+                    grades__criterion__name=wanted.criterion,
+                    grades__passed=False,
+                )
+            )
+        if wanted.words:
+            numbers &= _numbers(
+                attempts.filter(mentioning(wanted.words, "revision__"), cell_number=0)
+            )
+        yield from sorted(numbers, reverse=backwards)
+        after, size = window[0] if backwards else window[1], min(size * 5, LARGEST_SCAN)
+
+
+def _numbers(attempts: QuerySet[Attempt]) -> set[int]:
+    return set(attempts.values_list("task_number", flat=True))
+
+
+def _marks(run: Run, window: tuple[int, int]) -> list[tuple[int, str]]:
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""SELECT task_number, {MARKS_SQL} FROM {Attempt._meta.db_table}
+                WHERE run_id = %s AND task_number BETWEEN %s AND %s GROUP BY task_number""",
+            [run.id, *window],
+        )
+        return list(cursor.fetchall())
+
+
+@dataclass(frozen=True)
+class TaskRow:
+    number: int
+    task: Revision
+    by_value: list[list[Attempt]]
+    reason: str
+
+
+def task_rows(run: Run, wanted: TaskFilter, *, after: int, limit: int) -> list[TaskRow]:
+    numbers = list(islice(matching_tasks(run, wanted, after=after), limit))
+    attempts = run.attempts.filter(task_number__in=numbers).order_by("task_number", "cell_number")
+    by_task = defaultdict(list)
+    for attempt in attempts.only("run", "revision", "task_number", "outcome", "error"):
+        by_task[attempt.task_number].append(attempt)
+    tasks = Revision.objects.only("task_id", "prompt").in_bulk(
+        {each[0].revision_id for each in by_task.values()}
+    )
+    split = {number: split_by_value(run, each) for number, each in by_task.items()}
+    reasons = _reasons(run, wanted, [a for values in split.values() for a in values[wanted.focus]])
+    return [
+        TaskRow(number, tasks[values[0][0].revision_id], values, reasons.get(number, ""))
+        for number, values in split.items()
+    ]
+
+
+def split_by_value(run: Run, attempts: list[Attempt]) -> list[list[Attempt]]:
+    return [attempts[at : at + run.repeats] for at in range(0, len(attempts), run.repeats)]
+
+
+def _reasons(run: Run, wanted: TaskFilter, attempts: list[Attempt]) -> dict[int, str]:
+    """By task number, the first thing that went wrong for the value in focus."""
+    task_of = {attempt.id: attempt.task_number for attempt in attempts}
+    grades = Grade.objects.filter(attempt_id__in=task_of, grading_pass=run.grading_pass)
+    grades = grades.exclude(passed=True).order_by("passed", "id")
+    if wanted.criterion:
+        grades = grades.filter(criterion__name=wanted.criterion)
+    reasons: dict[int, str] = {}
+    for attempt_id, name, reason in grades.values_list("attempt_id", "criterion__name", "reason"):
+        reasons.setdefault(task_of[attempt_id], f"{name}: {reason}")
+    return {attempt.task_number: attempt.error for attempt in attempts if attempt.error} | reasons

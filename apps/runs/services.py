@@ -1,0 +1,156 @@
+"""Starting, stopping and ending runs."""
+
+import secrets
+
+from django.core.exceptions import ValidationError
+from django.db import connection, transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+from pydantic import Field
+
+from apps.accounts.models import User
+from apps.agents.providers import find_model, providers_of
+from apps.benchmarks.models import Benchmark
+from apps.benchmarks.selectors import datasets_of
+from apps.core.api import Input
+from apps.core.jobs import enqueue
+from apps.datasets import selectors as dataset_selectors
+from apps.datasets.models import Dataset, Revision, Version
+from apps.engine.calls import DEFAULT_TIMEOUT
+from apps.runs.criteria import check_gradable
+from apps.runs.models import Attempt, Cell, Lease, Run, Status, StopReason
+from apps.runs.summary import summarise
+
+MOST_REPEATS = 5
+MOST_CONCURRENCY = 10_000
+MOST_ATTEMPTS = 10_000_000
+DEFAULT_CONCURRENCY = 16
+
+
+class RunOptions(Input):
+    runs_per_task: int = Field(default=1, ge=1, le=MOST_REPEATS)
+    concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1, le=MOST_CONCURRENCY)
+    timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=3600, description="Seconds a call")
+    seed: int | None = Field(default=None, ge=0, lt=2**53, description="Fixes the order of tasks")
+
+
+@transaction.atomic
+def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOptions) -> Run:
+    benchmark.refresh_from_db(from_queryset=Benchmark.objects.select_for_update(no_key=True))
+    providers = providers_of(benchmark.workspace.organization)
+    for spec in benchmark.specs:
+        find_model(providers, spec.model)
+    datasets = datasets_of(benchmark)
+    versions = [_version_to_run(dataset) for dataset in datasets]
+    run = Run(
+        workspace=benchmark.workspace,
+        benchmark=benchmark,
+        number=benchmark.run_count + 1,
+        started_by=started_by,
+        axis=benchmark.axis,
+        axis_values=benchmark.axis_values,
+        judge_model=benchmark.judge_model,
+        threshold=benchmark.threshold,
+        repeats=options.runs_per_task,
+        concurrency=options.concurrency,
+        timeout=options.timeout,
+        seed=secrets.randbits(53) if options.seed is None else options.seed,
+        task_count=sum(version.task_count for version in versions),
+        tasks_without_criteria=sum(
+            check_gradable(version, judge_model=benchmark.judge_model, providers=providers)
+            for version in versions
+        ),
+        unsaved_changes_left_out=any(map(dataset_selectors.unsaved_changes, datasets)),
+    )
+    if run.total > MOST_ATTEMPTS:
+        raise ValidationError(f"{run.total:,} attempts are over the limit of {MOST_ATTEMPTS:,}.")
+    run.save()
+    run.versions.set(versions)
+    benchmark.run_count = run.number
+    benchmark.save(update_fields=["run_count"])
+    _create_attempts(run, versions)
+    enqueue("runs.execute", str(run.id))
+    return run
+
+
+def _version_to_run(dataset: Dataset) -> Version:
+    if dataset.archived_at:
+        raise ValidationError(f"{dataset.name} is archived. Take it out of this evaluation.")
+    version = dataset_selectors.latest_version(dataset)
+    if version is None:
+        raise ValidationError(f"{dataset.name} has no saved version yet. Save one first.")
+    return version
+
+
+def _create_attempts(run: Run, versions: list[Version]) -> None:
+    """Task by task in a seeded random order, so that a partial run is a fair sample."""
+    cells = len(run.specs) * run.repeats
+    Cell.objects.bulk_create(Cell(run=run, number=number) for number in range(cells))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""INSERT INTO {Attempt._meta.db_table} (run_id, revision_id, task_number, cell_number)
+                SELECT %(run)s, task.id, task.number, cell FROM (
+                    SELECT revision.id, row_number() OVER (ORDER BY place, position) AS number
+                    FROM unnest(%(datasets)s::uuid[], %(versions)s::int[])
+                        WITH ORDINALITY AS saved(dataset_id, version, place)
+                    JOIN {Revision._meta.db_table} revision USING (dataset_id)
+                    WHERE first_version <= version
+                      AND (until_version IS NULL OR until_version > version)
+                ) task, generate_series(0, %(cells)s - 1) cell
+                ORDER BY hashint8extended(task.number, %(seed)s), task.number, cell""",
+            {
+                "run": run.id,
+                "datasets": [version.dataset_id for version in versions],
+                "versions": [version.number for version in versions],
+                "cells": cells,
+                "seed": run.seed,
+            },
+        )
+
+
+def lock_run(run: Run) -> None:
+    run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
+
+
+@transaction.atomic
+def stop_run(*, run: Run) -> None:
+    """The run ends once its workers have stored what they hold, which takes a moment."""
+    lock_run(run)
+    if not run.is_ending:
+        run.stop_reason = StopReason.USER
+        run.save(update_fields=["stop_reason"])
+    end_if_over(run=run)
+
+
+@transaction.atomic
+def fail_run(*, run: Run, error: str) -> None:
+    lock_run(run)
+    if not run.is_ending:
+        run.error = error
+        run.save(update_fields=["error"])
+
+
+def drop_expired_leases(run: Run) -> None:
+    # A locked lease is being renewed this instant, and waiting for it could deadlock.
+    expired = run.leases.filter(expires_at__lt=Now()).select_for_update(skip_locked=True)
+    Lease.objects.filter(id__in=expired.values("id")).delete()
+
+
+@transaction.atomic
+def end_if_over(*, run: Run) -> None:
+    """Gives the run its last status and its results in one step, once no worker holds a part."""
+    lock_run(run)
+    drop_expired_leases(run)
+    if run.finished_at or run.leases.exists() or not (run.is_ending or run.done == run.total):
+        return
+    if not run.is_ending and not run.answered:
+        run.error = f"No call was answered. {run.attempts.order_by('id')[0].error}"
+    if run.error:
+        run.status = Status.FAILED
+    elif run.done == run.total:
+        run.status, run.stop_reason = Status.COMPLETED, ""
+    else:
+        run.status = Status.STOPPED
+    run.finished_at = timezone.now()
+    run.summary, run.summary_expires_at = summarise(run).model_dump(mode="json"), None
+    run.save()

@@ -1,0 +1,31 @@
+from collections.abc import Iterable
+
+from django import template
+from django.utils.safestring import SafeString, mark_safe
+
+from apps.runs.models import Attempt, Outcome
+
+register = template.Library()
+
+SIGNS: dict[str, str] = {
+    Outcome.PASSED: "✓",
+    Outcome.FAILED: "✕",
+    Outcome.AGENT_ERROR: "!",
+    Outcome.JUDGE_ERROR: "?",
+    Outcome.NOT_RUN: "·",
+}
+# A page can hold thousands of these, which the template engine would take a second to draw.
+MARKS: dict[str, str] = {
+    each: f'<span class="mark is-{each}" role="img" aria-label="{each.label}">{SIGNS[each]}</span>'
+    for each in Outcome
+}
+
+
+@register.filter
+def sign(outcome: str) -> str:
+    return SIGNS[outcome]
+
+
+@register.filter
+def marks(attempts: Iterable[Attempt]) -> SafeString:
+    return mark_safe("".join(MARKS[attempt.outcome] for attempt in attempts))

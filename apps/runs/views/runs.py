@@ -1,0 +1,162 @@
+from typing import Any
+from uuid import UUID
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_GET, require_POST
+
+from apps.accounts.access import WorkspaceRequest, workspace_access
+from apps.accounts.models import Capability
+from apps.core.jobs import live_workers
+from apps.core.pages import go_to, query_number, render_page
+from apps.core.paging import PAGE_SIZE
+from apps.runs import charts, selectors, services
+from apps.runs.headline import headline, leading_value
+from apps.runs.models import Attempt, Outcome, Run
+from apps.runs.results import Summary
+from apps.runs.summary import summary_of
+from apps.runs.word_diff import word_diff
+
+FILTER_NAMES = ("show", "focus", "criterion")
+
+
+def _task_filter(request: WorkspaceRequest, run: Run, summary: Summary) -> selectors.TaskFilter:
+    return selectors.TaskFilter(
+        show=request.GET.get("show", ""),
+        focus=min(query_number(request, "focus", leading_value(summary)), len(run.specs) - 1),
+        criterion=request.GET.get("criterion", ""),
+        words=request.GET.get("q", ""),
+    )
+
+
+@workspace_access(Capability.READ)
+@require_GET
+def run_detail(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
+    run = selectors.runs(request.workspace).find(run_id)
+    summary = summary_of(run)
+    wanted = _task_filter(request, run, summary)
+    rows = selectors.task_rows(
+        run, wanted, after=query_number(request, "after"), limit=PAGE_SIZE + 1
+    )
+    context = {
+        "run": run,
+        "summary": summary,
+        "versions": run.versions.select_related("dataset").order_by("dataset__name"),
+        "headline": headline(run, summary),
+        "grid": _grid(run, summary),
+        "criteria": _criteria_table(summary),
+        "chart": charts.cost_chart(summary) if run.finished_at else None,
+        "has_no_worker": not run.finished_at and not live_workers().exists(),
+        "wanted": wanted,
+        "focus_label": run.short_labels[wanted.focus],
+        "task_filters": _task_filters(run, summary, wanted.focus),
+        "kept_filters": [(name, request.GET[name]) for name in FILTER_NAMES if name in request.GET],
+        "rows": rows[:PAGE_SIZE],
+        "next_after": rows[PAGE_SIZE - 1].number if len(rows) > PAGE_SIZE else None,
+    }
+    return render_page(request, "runs/run.html", context, "live", "matrix")
+
+
+def _task_filters(run: Run, summary: Summary, focus: int) -> list[tuple[str | None, str, int]]:
+    filters: list[tuple[str | None, str, int]] = [(None, "All", run.task_count)]
+    if focus:
+        comparison = summary.comparisons[focus - 1]
+        filters.append(("regressed", "Regressed", comparison.regressed))
+        filters.append(("improved", "Improved", comparison.improved))
+    if run.repeats > 1:
+        filters.append(("flaky", "Flaky", summary.flaky_tasks))
+    return [
+        *filters,
+        ("failed", "Failed", summary.failed_tasks),
+        ("error", "Errors", summary.error_tasks),
+    ]
+
+
+def _grid(run: Run, summary: Summary) -> list[dict[str, Any]]:
+    return [
+        {
+            "value": value,
+            "cells": summary.cells[index * run.repeats : (index + 1) * run.repeats],
+            "comparison": summary.comparisons[index - 1] if index else None,
+        }
+        for index, value in enumerate(summary.values)
+    ]
+
+
+def _criteria_table(summary: Summary) -> list[tuple[str, list[Any]]]:
+    by_name = [{each.name: each for each in value.criteria} for value in summary.values]
+    names = sorted({name for criteria in by_name for name in criteria})
+    return [(name, [criteria.get(name) for criteria in by_name]) for name in names]
+
+
+@workspace_access(Capability.READ)
+@require_GET
+def task_in_run(request: WorkspaceRequest, run_id: UUID, number: int) -> HttpResponse:
+    run = selectors.runs(request.workspace).find(run_id)
+    attempts = list(
+        selectors.graded_attempts(run).filter(task_number=number).order_by("cell_number")
+    )
+    if not attempts:
+        raise Http404
+    wanted = _task_filter(request, run, summary_of(run))
+    by_value = selectors.split_by_value(run, attempts)
+    shown = [_pick_repeat(request, index, each) for index, each in enumerate(by_value)]
+    task, view = attempts[0].revision, request.GET.get("view", "")
+    columns = []
+    for index, (spec, attempt) in enumerate(zip(run.specs, shown, strict=True)):
+        # The baseline has only the expected answer to differ from.
+        against = shown[0].answer if index else task.golden if len(shown) == 1 else None
+        comparable = view == "diff" and against is not None and attempt.answer is not None
+        columns.append(
+            {
+                "label": spec.label,
+                "attempt": attempt,
+                "repeats": [
+                    (each, _repeat_link(request, index, at))
+                    for at, each in enumerate(by_value[index], 1)
+                ],
+                "diff": word_diff(against or "", attempt.answer or "") if comparable else None,
+            }
+        )
+    context = {
+        "run": run,
+        "task": task,
+        "number": number,
+        "columns": columns,
+        "view": view,
+        "wanted": wanted,
+        "previous": next(selectors.matching_tasks(run, wanted, after=number, backwards=True), None),
+        "next": next(selectors.matching_tasks(run, wanted, after=number), None),
+    }
+    return render(request, "runs/task.html", context)
+
+
+def _pick_repeat(request: WorkspaceRequest, value: int, attempts: list[Attempt]) -> Attempt:
+    """The repeat asked for, else the first that went wrong, since that is why people come."""
+    for choice in request.GET.getlist("repeat"):
+        for repeat, attempt in enumerate(attempts, 1):
+            if choice == f"{value}.{repeat}":
+                return attempt
+    wrong = (each for each in attempts if each.outcome not in (Outcome.PASSED, Outcome.NOT_RUN))
+    return next(wrong, attempts[0])
+
+
+def _repeat_link(request: WorkspaceRequest, value: int, repeat: int) -> str:
+    query = request.GET.copy()
+    others = [each for each in query.getlist("repeat") if not each.startswith(f"{value}.")]
+    query.setlist("repeat", [*others, f"{value}.{repeat}"])
+    return f"?{query.urlencode()}"
+
+
+@workspace_access(Capability.WRITE)
+@require_POST
+def stop(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
+    run = selectors.runs(request.workspace).find(run_id)
+    services.stop_run(run=run)
+    return go_to(request, "runs:detail", request.workspace.slug, run.id)
+
+
+@workspace_access(Capability.READ)
+@require_GET
+def method(request: WorkspaceRequest) -> HttpResponse:
+    return render(request, "runs/method.html")

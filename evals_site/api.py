@@ -1,0 +1,27 @@
+"""The two JSON APIs, put together from each app's `reads` and `writes`."""
+
+from collections.abc import Iterable
+
+from ninja import NinjaAPI, Router
+
+from apps.accounts.api_access import KeyAuth
+from apps.accounts.models import Capability
+from apps.benchmarks import api as benchmarks
+from apps.core.api import StorableJsonParser, handle_errors
+from apps.datasets import api as datasets
+from apps.runs import api as runs
+
+
+def _api(name: str, title: str, capability: Capability, routers: Iterable[Router]) -> NinjaAPI:
+    api = NinjaAPI(
+        title=title, urls_namespace=name, auth=KeyAuth(capability), parser=StorableJsonParser()
+    )
+    handle_errors(api)
+    for router in routers:
+        api.add_router("", router)
+    return api
+
+
+APPS = (datasets, benchmarks, runs)
+evals_api = _api("evals_api", "Evals API", Capability.READ, (app.reads for app in APPS))
+manage_api = _api("manage_api", "Evals writes", Capability.WRITE, (app.writes for app in APPS))

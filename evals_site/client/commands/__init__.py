@@ -1,0 +1,16 @@
+from evals_site.client.command import Command
+from evals_site.client.commands import benchmarks, datasets, runs
+
+GROUPS = {
+    "datasets": "Import, edit and save datasets.",
+    "datasets items": "The tasks of a dataset.",
+    "criteria": "What grades a dataset's answers.",
+    "benchmark": "Evaluations: datasets, and the values to compare on them.",
+    "runs": "Start, watch and stop runs.",
+}
+COMMANDS = [
+    each
+    for module in (runs, datasets, benchmarks)
+    for each in vars(module).values()
+    if isinstance(each, Command)
+]

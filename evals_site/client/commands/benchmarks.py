@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from evals_site.client.command import (
+    WORKSPACE,
+    Argument,
+    Options,
+    command,
+    identifier,
+    read_text,
+    repeated,
+)
+
+if TYPE_CHECKING:
+    from evals_site.client.connection import Server
+
+ID = Argument("id", "the evaluation", metavar="BENCHMARK_ID", type=identifier)
+DESIGN = (
+    repeated("--model", "provider:model; the first is the baseline", metavar="M", required=True),
+    Argument("--instructions", "a system prompt for every model", metavar="FILE"),
+    Argument("--judge-model", "for LLM judges and tasks with no criteria", metavar="M"),
+    Argument("--threshold", "exit 1 below this pass rate", metavar="0-100", type=float),
+)
+
+
+def design_fields(options: Options) -> dict[str, Any]:
+    return {
+        "models": options.model,
+        "instructions": options.instructions and read_text(options.instructions),
+        "judgeModel": options.judge_model,
+        "threshold": options.threshold,
+    }
+
+
+@command("benchmark list", WORKSPACE, example="")
+def list_benchmarks(server: Server, options: Options) -> Any:
+    """List evaluations."""
+    return server.get("/benchmarks", **server.scope(options.workspace))
+
+
+@command("benchmark get", ID, example="BENCHMARK_ID")
+def get_benchmark(server: Server, options: Options) -> Any:
+    """Show an evaluation."""
+    return server.get(f"/benchmarks/{options.id}")
+
+
+@command(
+    "benchmark create",
+    Argument("--name", "its name", required=True),
+    repeated("--dataset", "the datasets to run", metavar="ID", type=identifier, required=True),
+    *DESIGN,
+    example="--name Refunds --dataset DATASET_ID --model openai:gpt-4o-mini openai:gpt-4o",
+)
+def create_benchmark(server: Server, options: Options) -> Any:
+    """Create an evaluation."""
+    fields = design_fields(options)
+    return server.write("/benchmarks", name=options.name, datasetIds=options.dataset, **fields)

@@ -1,0 +1,160 @@
+"""Requests to the server, with safe retries."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from http.client import HTTPException
+from pathlib import Path
+from typing import IO, Any
+from urllib import request
+from urllib.error import HTTPError
+from urllib.parse import quote, urlencode, urlsplit
+
+from evals_site.client.command import ClientError
+
+TRIES = 6
+RETRIED = (429, 500, 502, 503, 504)
+TIMEOUT_SECONDS = 900  # An import of a gigabyte answers only when it is stored.
+NEEDED = {
+    "CONTEXT_APP_ORIGIN": "the server's address, such as http://127.0.0.1:8000",
+    "CONTEXT_API_KEY": "a key from Settings, API keys",
+}
+
+
+class _NoRedirects(request.HTTPRedirectHandler):
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        """Following one would hand the key to another address."""
+
+
+class Server:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.environment = environment
+        self.has_answered = False
+        is_local = any(
+            host in self._variable("CONTEXT_APP_ORIGIN") for host in ("//localhost", "//127.")
+        )
+        proxies = request.ProxyHandler({} if is_local else None)
+        self.opener = request.build_opener(_NoRedirects, proxies)
+
+    def _variable(self, name: str) -> str:
+        return self.environment.get(name, "").strip()
+
+    @property
+    def origin(self) -> str:
+        origin = self._required("CONTEXT_APP_ORIGIN").rstrip("/")
+        if not origin.startswith(("http://", "https://")):
+            raise ClientError(f"Set CONTEXT_APP_ORIGIN to {NEEDED['CONTEXT_APP_ORIGIN']}.")
+        return origin
+
+    def _required(self, name: str) -> str:
+        value = self._variable(name)
+        if not (value and value.isascii() and value.isprintable()):
+            raise ClientError(f"Set {name} to {NEEDED[name]}.")
+        return value
+
+    def workspace(self, given: str | None) -> str | None:
+        return given or self._variable("CONTEXT_WORKSPACE_ID") or None
+
+    def scope(self, given: str | None) -> dict[str, Any]:
+        """The query that narrows a list to one workspace, if one is named."""
+        chosen = self.workspace(given)
+        return {"workspaceScope": chosen and json.dumps({"kind": "one", "workspaceId": chosen})}
+
+    def get(self, path: str, **query: Any) -> Any:
+        given = {name: value for name, value in query.items() if value is not None}
+        return self._send("GET", f"/api/v1/evals{path}" + (f"?{urlencode(given)}" if given else ""))
+
+    def walk(self, path: str, **query: Any) -> Iterator[Any]:
+        while True:
+            page = self.get(path, **query)
+            yield from page["items"]
+            if page["nextCursor"] is None:
+                return
+            query["cursor"] = page["nextCursor"]
+
+    def write(self, path: str, method: str = "POST", /, **fields: Any) -> Any:
+        body = {name: value for name, value in fields.items() if value is not None}
+        # With one key for every try, a repeat after a lost reply creates nothing twice.
+        headers = {"Content-Type": "application/json", "Idempotency-Key": os.urandom(16).hex()}
+        return self._send(method, f"/api/v1/manage{path}", json.dumps(body).encode(), headers)
+
+    def upload(self, path: str) -> str:
+        """Sends a file, or standard input for `-`, and returns its id."""
+        with ExitStack() as stack:
+            try:
+                file = (
+                    sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+                )
+            except OSError as error:
+                raise ClientError(f"Cannot read {path}: {error.strerror}.") from None
+            if path == "-" or not file.seekable():
+                source, file = file, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(source, file)
+            headers = {
+                "Content-Type": "application/octet-stream",
+                "Content-Length": str(file.seek(0, os.SEEK_END)),
+            }
+            name = quote(os.fsencode(Path(path).name), safe="")
+            return str(
+                self._send("POST", f"/api/v1/manage/uploads?name={name}", file, headers)["id"]
+            )
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: bytes | IO[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        url = self.origin + path
+        sent = {"Authorization": f"Bearer {self._required('CONTEXT_API_KEY')}", **(headers or {})}
+        if organization := self._variable("CONTEXT_ORG_ID"):
+            sent["X-Organization-Id"] = quote(organization)
+        for tries in range(1, TRIES + 1):
+            if body is not None and not isinstance(body, bytes):
+                body.seek(0)
+            pause = 0.25 * 2**tries
+            try:
+                call = request.Request(url, body, sent, method=method)
+                with self.opener.open(call, timeout=TIMEOUT_SECONDS) as reply:
+                    self.has_answered = True
+                    return self._document(reply.read())
+            except HTTPError as error:
+                problem = _refusal(error)
+                if error.code not in RETRIED:
+                    break
+                invited = error.headers.get("Retry-After", "")
+                pause = min(int(invited), 60) if invited.isdecimal() else pause
+            except (OSError, HTTPException, ValueError) as error:
+                problem = (
+                    f"Cannot reach {self.origin} ({getattr(error, 'reason', error)}). "
+                    "Start the server, or correct CONTEXT_APP_ORIGIN."
+                )
+                if not self.has_answered:  # More likely a wrong address than a restart.
+                    break
+            if tries < TRIES:
+                time.sleep(pause)
+        raise ClientError(problem)
+
+    def _document(self, body: bytes) -> Any:
+        try:
+            return json.loads(body)
+        except ValueError:
+            host = urlsplit(self.origin).netloc
+            raise ClientError(f"{host} did not answer in JSON. Check CONTEXT_APP_ORIGIN.") from None
+
+
+def _refusal(error: HTTPError) -> str:
+    try:
+        body = json.loads(error.read())
+        details = (f"  {each['path']}: {each['message']}" for each in body.get("details", []))
+        message = "\n".join([str(body["error"]), *details])
+    except (ValueError, KeyError, TypeError, AttributeError, OSError, HTTPException):
+        moved = error.headers.get("Location")
+        message = f"{f'It points to {moved}' if moved else error.reason}. Check CONTEXT_APP_ORIGIN."
+    return f"Benchmark API error {error.code}: {message}"

@@ -1,0 +1,82 @@
+"""Following a run to its end, and saying how it went."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from evals_site.client.command import Outcome, say
+
+if TYPE_CHECKING:
+    from evals_site.client.connection import Server
+
+BAR_WIDTH = 30
+LOG_EVERY_SECONDS = 15
+COUNTS = {
+    "passed": "Passed",
+    "failed": "Failed",
+    "agentErrors": "Agent errors",
+    "judgeErrors": "Judge errors",
+    "notRun": "Not run",
+}
+
+
+def watch(server: Server, run_id: str) -> Outcome:
+    try:
+        return report(server, wait_for_end(server, run_id))
+    except KeyboardInterrupt:
+        say(f"\nThe run goes on. Rejoin it with `context evals runs watch {run_id}`,")
+        say(f"or end it with `context evals runs stop {run_id}`.")
+        raise
+
+
+def wait_for_end(server: Server, run_id: str) -> Any:
+    began = logged = time.monotonic()
+    on_terminal = sys.stderr.isatty()
+    while not (progress := server.get(f"/runs/{run_id}/progress"))["finishedAt"]:
+        now, left = time.monotonic(), progress["secondsLeft"]
+        line = f"{progress['done']:,} of {progress['total']:,}"
+        line += "" if left is None else f", about {left:,.0f} s left"
+        if on_terminal:
+            bar = "█" * (BAR_WIDTH * progress["done"] // progress["total"])
+            print(f"\r\033[K{bar:░<{BAR_WIDTH}} {line}", end="", file=sys.stderr, flush=True)
+        elif now - logged > LOG_EVERY_SECONDS:
+            say(line)
+            logged = now
+        # Often near the end, so that the result is prompt; seldom before, to spare the server.
+        time.sleep(min(max((now - began if left is None else left) / 4, 0.04), 1))
+    if on_terminal:
+        print("\r\033[K", end="", file=sys.stderr)
+    return server.get(f"/runs/{run_id}/status")
+
+
+def report(server: Server, run: dict[str, Any]) -> Outcome:
+    rows = [["", "Pass rate", "95% interval", *COUNTS.values(), "Cost"], *map(_row, run["values"])]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for label, *figures in rows:
+        cells = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=True))
+        say(_printable("  ".join([label.ljust(widths[0]), *cells])))
+    say("\n" + _printable(run["headline"]))
+    missed = run["gate"]["reasons"] if run["gate"] and run["finishedAt"] else []
+    for reason in missed:
+        say(_printable(reason))
+    say(server.origin + run["path"])
+    cut_short = run["status"] == "FAILED" or run["stopReason"] == "user"
+    return Outcome(run, int(bool(missed) or cut_short))
+
+
+def _row(value: dict[str, Any]) -> list[str]:
+    rate, interval, cost = value["passRate"], value["interval"], value["costUsd"]
+    return [
+        value["label"],
+        "—" if rate is None else f"{rate:.1%}",
+        "{:.1%} to {:.1%}".format(*interval) if interval else "—",
+        *(f"{value[name]:,}" for name in COUNTS),
+        "—" if cost is None else f"${cost:,.{2 if cost >= 1 else 4 if cost >= 0.01 else 6}f}",
+    ]
+
+
+def _printable(text: str) -> str:
+    """A provider's message must not send escape codes to the terminal."""
+    return "".join(each if each.isprintable() else " " for each in text)

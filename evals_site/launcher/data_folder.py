@@ -1,0 +1,66 @@
+"""Where things are in the data folder. The launcher and the settings both read this."""
+
+import hashlib
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import platformdirs
+
+DATABASE_USER = "evals"
+SOCKET_NAME = ".s.PGSQL.5432"
+LONGEST_SOCKET_PATH = 103
+
+
+class LaunchError(Exception):
+    """Something that the person starting the server can put right."""
+
+
+def location() -> Path:
+    folder = os.environ.get("EVALS_DATA_DIR") or platformdirs.user_data_dir("evals-site")
+    return Path(folder).expanduser().resolve()
+
+
+def create(data_dir: Path) -> None:
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def secret_key(data_dir: Path) -> str:
+    file = data_dir / "secret-key"
+    if not file.exists():
+        create(data_dir)
+        # A link appears whole or not at all, and the first of several processes wins.
+        with tempfile.NamedTemporaryFile("w", dir=data_dir) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(50))
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, file)
+    return file.read_text().strip()
+
+
+def postgres_folder(data_dir: Path) -> Path:
+    return data_dir / "postgres"
+
+
+def socket_folder(data_dir: Path) -> Path:
+    """The private database's socket folder, by a path that a Unix socket can have."""
+    folder = postgres_folder(data_dir)
+    # libpq reads a comma as a separator between hosts.
+    if len(bytes(folder / SOCKET_NAME)) <= LONGEST_SOCKET_PATH and "," not in str(folder):
+        return folder
+    links = Path(f"/tmp/evals-site-{os.geteuid()}")
+    links.mkdir(mode=0o700, exist_ok=True)
+    if links.lstat().st_uid != os.geteuid():
+        raise LaunchError(f"{links} belongs to another user. Choose a shorter EVALS_DATA_DIR.")
+    link = links / hashlib.sha256(bytes(folder)).hexdigest()[:16]
+    with suppress(FileExistsError):
+        link.symlink_to(folder)
+    return link
+
+
+def database_url(data_dir: Path) -> str:
+    host = quote(str(socket_folder(data_dir)), safe="")
+    return f"postgresql://{DATABASE_USER}@{host}:5432/postgres"

@@ -1,0 +1,190 @@
+"""Every setting comes from the environment; docs/operations.md lists the variables."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import dj_database_url
+import django_stubs_ext
+
+from evals_site.broker import pgmq_connection_string
+from evals_site.launcher import data_folder
+
+django_stubs_ext.monkeypatch()
+
+PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the templates and static files inside the package.
+ASSETS = PACKAGE if (PACKAGE / "templates").exists() else PACKAGE.parent
+
+DATA_DIR = data_folder.location()
+SECRET_KEY = os.environ.get("EVALS_SECRET_KEY") or data_folder.secret_key(DATA_DIR)
+DEBUG = False
+
+ORIGIN = os.environ.get("EVALS_ORIGIN", "").rstrip("/")
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+ALLOWED_HOSTS += filter(None, os.environ.get("EVALS_ALLOWED_HOSTS", "").split(","))
+if ORIGIN:
+    ALLOWED_HOSTS.append(urlsplit(ORIGIN).hostname or "")
+    CSRF_TRUSTED_ORIGINS = [ORIGIN]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = ORIGIN.startswith("https:")
+# Cookies ignore ports, so Django's usual names would clash with other apps on localhost.
+SESSION_COOKIE_NAME = "evals_session"
+CSRF_COOKIE_NAME = "evals_csrf"
+
+# Where workers reach the sample models that the web process serves. The launcher sets it.
+SAMPLE_MODELS_URL = os.environ.get("EVALS_SAMPLE_MODELS_URL", "")
+WORKER_CONCURRENCY = int(os.environ.get("EVALS_WORKER_CONCURRENCY", "512"))
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django.contrib.postgres",
+    "django.forms",
+    "allauth",
+    "allauth.account",
+    "django_htmx",
+    "ninja",
+    "template_partials",
+    "apps.core",
+    "apps.accounts",
+    "apps.agents",
+    "apps.traces",
+    "apps.engine",
+    "apps.grading",
+    "apps.datasets",
+    "apps.benchmarks",
+    "apps.runs",
+    "apps.overview",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "apps.core.middleware.storable_query",
+    "apps.core.middleware.read_only_api",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "apps.core.middleware.reader_time_zone",
+]
+
+ROOT_URLCONF = "evals_site.urls"
+WSGI_APPLICATION = "evals_site.wsgi.application"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": [
+                "django.templatetags.static",
+                "template_partials.templatetags.partials",
+                "apps.core.templatetags.formats",
+            ],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "evals_site.navigation.navigation",
+            ],
+        },
+    }
+]
+FORM_RENDERER = "apps.core.forms.Renderer"
+
+DATABASE_URL = os.environ.get("DATABASE_URL") or data_folder.database_url(DATA_DIR)
+DATABASES = {"default": dj_database_url.parse(DATABASE_URL, conn_health_checks=True)}
+DATABASES["default"].setdefault("OPTIONS", {}).update(
+    pool={"min_size": 1, "max_size": 16, "timeout": 5},
+    # Compiling a query takes longer than any of ours run.
+    options="-c jit=off",
+)
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+CACHES = {
+    "default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "core_cache"}
+}
+
+QUEUE_IN_DATABASE = os.environ.get("CELERY_BROKER_URL", "") in ("", "pgmq://")
+CELERY_BROKER_URL = "pgmq://database" if QUEUE_IN_DATABASE else os.environ["CELERY_BROKER_URL"]
+if QUEUE_IN_DATABASE:
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "conn_string": pgmq_connection_string(DATABASE_URL),
+        "init_extension": False,
+        "use_notify": True,
+        "notify_throttle_interval_ms": 0,
+        "wait_time_seconds": 0,
+        "pool_size": 4,
+        "pool_timeout": 5,
+    }
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_POOL = "threads"
+CELERY_WORKER_CONCURRENCY = 4
+
+AUTH_USER_MODEL = "accounts.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "home"
+ACCOUNT_ADAPTER = "apps.accounts.adapter.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        # Plotly's SVG charts need inline styles.
+        "style-src": ["'self'", "'unsafe-inline'"],
+        "img-src": ["'self'", "data:", "blob:"],
+        "base-uri": ["'none'"],
+        "object-src": ["'none'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 1024 * 1024
+
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+MEDIA_ROOT = DATA_DIR / "files"
+FILE_UPLOAD_PERMISSIONS = 0o600
+FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
+
+STATIC_URL = "/static/"
+_plotly = Path(getattr(find_spec("plotly"), "origin", "")).parent  # Found without importing it.
+STATICFILES_DIRS = [ASSETS / "static", ("plotly", _plotly / "package_data")]
+WHITENOISE_USE_FINDERS = True
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {
+        "not_health": {
+            "()": "django.utils.log.CallbackFilter",
+            "callback": lambda record: record.args != ("Service Unavailable", "/healthz"),
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"level": "ERROR"}, "django.request": {"filters": ["not_health"]}},
+}

@@ -1,0 +1,30 @@
+from allauth.account import views as allauth
+from django.urls import include, path
+
+from apps.accounts.access import public
+from apps.accounts.views import setup
+from apps.core import views as core
+from apps.overview import views as overview
+from apps.overview.sample.endpoint import chat_completions
+from evals_site.api import evals_api, manage_api
+
+in_workspace = [
+    path("", include(f"apps.{app}.urls"))
+    for app in ("accounts", "agents", "traces", "engine", "datasets", "runs", "overview")
+]
+
+urlpatterns = [
+    path("", overview.front_door, name="home"),
+    path("healthz", public(core.health)),
+    path("setup/<slug:token>/", setup.first_owner, name="first_owner"),
+    path("accounts/login/", setup.sign_in, name="account_login"),
+    path("accounts/logout/", public(allauth.logout), name="account_logout"),
+    path("accounts/password/", setup.change_password, name="account_change_password"),
+    path("w/<slug:workspace>/", include(in_workspace)),
+    path("api/v1/evals/", evals_api.urls),
+    path("api/v1/manage/", manage_api.urls),
+    path("samples/v1/chat/completions", chat_completions),
+]
+
+handler400, handler403, handler404 = core.bad_request, core.forbidden, core.not_found
+handler500 = core.server_error

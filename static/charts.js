@@ -1,0 +1,84 @@
+// Draws each element with data-chart, whose value is the id of a JSON script with its data.
+
+const plotly = new Promise((resolve) => {
+  const script = document.createElement("script");
+  script.src = new URL("plotly/plotly.min.js", import.meta.url);
+  script.onload = () => resolve(window.Plotly);
+  document.head.append(script);
+});
+
+function token(name) {
+  const probe = document.body.appendChild(document.createElement("i"));
+  probe.style.color = `var(--${name})`;
+  const { color } = getComputedStyle(probe);
+  probe.remove();
+  return color;
+}
+
+const seriesColor = (index) => token(`series-${(index % 8) + 1}`);
+// Plotly reads HTML tags in labels, and labels are users' text.
+const asText = (label) => label.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+const RATE_AXIS = { tickformat: ".0%", range: [-0.03, 1.03], dtick: 0.25 };
+
+function ratesWithIntervals(series, mode) {
+  return series.map(([label, points], index) => ({
+    name: asText(label),
+    mode,
+    x: points.map((point) => point.x),
+    y: points.map((point) => point.y),
+    customdata: points.map((point) => point.link),
+    error_y: {
+      array: points.map((point) => point.high - point.y),
+      arrayminus: points.map((point) => point.y - point.low),
+      thickness: 1.2,
+      width: 3,
+    },
+    marker: { color: seriesColor(index), size: 8, symbol: index % 5 },
+    hovertemplate: "%{x}: %{y:.1%}",
+  }));
+}
+
+const KINDS = {
+  history: ({ series, order }) => ({
+    traces: ratesWithIntervals(series, "lines+markers"),
+    layout: { scattermode: "group", scattergap: 0.9 },
+    xaxis: { type: "category", categoryarray: order },
+    yaxis: RATE_AXIS,
+  }),
+  rate_by_cost: ({ series }) => ({
+    traces: ratesWithIntervals(series, "markers"),
+    xaxis: { tickformat: "$~r", rangemode: "tozero" },
+    yaxis: RATE_AXIS,
+  }),
+};
+
+function verticalMarks(marks = []) {
+  const line = { color: token("line-strong"), width: 1, dash: "dot" };
+  return {
+    shapes: marks.map(({ x }) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line, layer: "below" })),
+    annotations: marks.map(({ x, label }) => ({ x, yref: "paper", y: 1, yanchor: "bottom", text: asText(label), showarrow: false })),
+  };
+}
+
+export async function drawCharts() {
+  const Plotly = await plotly;
+  for (const element of document.querySelectorAll("[data-chart]:not(.js-plotly-plot)")) {
+    const data = JSON.parse(document.getElementById(element.dataset.chart).textContent);
+    const { traces, layout, xaxis, yaxis } = KINDS[data.kind](data);
+    const axis = { gridcolor: token("line"), zeroline: false, fixedrange: true, automargin: true };
+    const common = {
+      margin: { l: 8, r: 8, t: 20, b: 8 },
+      paper_bgcolor: "transparent",
+      plot_bgcolor: "transparent",
+      font: { color: token("muted"), family: getComputedStyle(element).fontFamily, size: 12 },
+      showlegend: true,
+      legend: { orientation: "h", yref: "container", y: 0 },
+      hoverlabel: { namelength: 60 },
+      xaxis: { ...axis, showgrid: false, ...xaxis },
+      yaxis: { ...axis, ...yaxis },
+      ...verticalMarks(data.marks),
+    };
+    await Plotly.newPlot(element, traces, { ...common, ...layout }, { displayModeBar: false, responsive: true });
+    element.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
+  }
+}

@@ -1,0 +1,101 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.model_server import Reply, add_up
+
+
+def test_from_a_file_to_a_failed_task(visit, models, tmp_path):
+    models["gpt-4o-mini"] = lambda r: Reply(f"It is {add_up(r, int(add_up(r)) % 2)}.", delay=0.15)
+    models["gpt-4o"] = lambda r: Reply(f"That makes **{add_up(r)}**.", delay=0.15)
+    file = tmp_path / "Arithmetic.csv"
+    file.write_text("Question,Result\n" + "".join(f"What is {n} + 7?,{n + 7}\n" for n in range(24)))
+    visitor = visit()
+    page = visitor.sign_in()
+
+    visitor.follow("Datasets")
+    visitor.follow("Import a file")
+    visitor.check_page("import")
+    page.locator("input[type=file]").set_input_files(file)
+    page.get_by_label("Expected answer").select_option("Result")
+    expect(page.locator("#preview td").nth(1)).to_have_text("7")
+    visitor.check_page("import-preview")
+    visitor.press("Import 24 tasks")
+
+    visitor.press("Edit")
+    page.get_by_label("Prompt").fill("What is 3 + 4?")
+    visitor.check_page("dataset")
+    visitor.press("Keep changes")
+    expect(page.locator("#task-rows tr").first).to_contain_text("What is 3 + 4?")
+    visitor.press("Remove")
+    expect(page.locator("#unsaved")).to_contain_text("23 added")
+    visitor.press("Add task")
+    page.get_by_label("Prompt").fill("What is 0 + 7?")
+    page.get_by_label("Expected answer").fill("7")
+    visitor.press("Add to draft")
+    expect(page.locator("#task-count")).to_have_text("24")
+
+    visitor.follow("Criteria")
+    visitor.follow("Add criterion")
+    page.get_by_label("Name").fill("Right number")
+    page.get_by_label("Passes when").select_option("number")
+    expect(page.get_by_label("Instructions")).to_be_hidden()
+    visitor.check_page("criterion")
+    visitor.press("Add to draft")
+    visitor.press("Save version 1")
+
+    visitor.follow("Evaluate", exact=True)
+    page.get_by_label("Name").fill("Small against large")
+    page.get_by_label("Models").fill("openai:gpt-4o-mini\nopenai:gpt-4o")
+    page.get_by_label("Repeats").fill("3")
+    page.get_by_label("Calls at once").fill("4")
+    expect(page.locator("#estimate")).to_contain_text("144")
+    visitor.check_page("new-evaluation")
+    visitor.press("Start run")
+
+    expect(page.locator(".cell")).to_have_count(6)
+    page.get_by_label("Search tasks").focus()
+    expect(page.locator(".cell").last).to_contain_text(re.compile(r" of ([1-9]|1\d)\b"))
+    expect(page.locator("#verdict")).to_contain_text("openai:gpt-4o is better than")
+    expect(page.locator(".cell").last).to_contain_text("24 of 24")
+    expect(page.get_by_label("Search tasks")).to_be_focused()
+    expect(page.locator("[hx-trigger^=every]")).to_have_count(0)
+    visitor.check_page("run")
+
+    visitor.follow("Failed 12")
+    expect(page.locator("#matrix tbody tr")).to_have_count(12)
+    page.get_by_label("Search tasks").fill("10")
+    expect(page.locator("#matrix tbody tr")).to_have_count(1)
+    page.get_by_label("Search tasks").fill("")
+    expect(page.locator("#matrix tbody tr")).to_have_count(12)
+    page.reload()
+    visitor.follow("What is 2 + 7?")
+    expect(page.get_by_text("Expected 9, got 10.")).to_be_visible()
+    visitor.follow("Word diff")
+    visitor.check_page("task")
+    page.keyboard.press("j")
+    expect(page.locator("h1")).to_have_text("What is 4 + 7?")
+    visitor.follow("Open trace")
+    expect(page.get_by_text("100 → 10").first).to_be_visible()
+    visitor.check_page("trace-of-attempt")
+
+    visitor.follow("Evaluations")
+    visitor.follow("Small against large")
+    visitor.check_page("evaluation")
+
+
+def test_an_expired_sign_in_is_a_message_and_loses_no_typing(visit):
+    visitor = visit(color_scheme="dark")
+    page = visitor.sign_in()
+    visitor.open_workspace("Sample shop")
+    visitor.follow("Datasets")
+    visitor.follow("Refund requests")
+    visitor.press("Add task")
+    page.get_by_label("Prompt").fill("Half typed")
+    visitor.check_page("dataset-dark")
+    visitor.context.clear_cookies(name="evals_session")
+    visitor.press("Add to draft")
+    expect(page.get_by_role("alert")).to_contain_text("sign-in has expired")
+    expect(page.get_by_label("Prompt")).to_have_value("Half typed")
+    assert all("401" in problem for problem in visitor.problems)
+    visitor.problems.clear()

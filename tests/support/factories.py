@@ -1,0 +1,66 @@
+from apps.accounts import keys, services
+from apps.accounts.actors import actor_for
+from apps.accounts.models import KEY_CAPABILITIES
+from apps.benchmarks.models import Benchmark
+from apps.benchmarks.services import Design, save_benchmark
+from apps.datasets import services as datasets
+from apps.datasets.content import TaskContent
+from apps.engine import loop
+from apps.grading.definitions import parse_definitions
+from apps.runs.execution.worker import work_on
+from apps.runs.services import RunOptions, start_run
+
+PASSWORD = "a long test password"
+JUDGE = {"name": "Polite", "kind": "llm_judge", "instructions": "Be polite.", "output": "pass_fail"}
+NUMBER = {"name": "Right number", "kind": "exact_match", "match": "number"}
+
+
+def make_organization(email, name="Example Co"):
+    return services.ensure_owner(email=email, password=PASSWORD, organization_name=name)[1]
+
+
+def make_key(membership, workspace, capabilities=KEY_CAPABILITIES, **options):
+    owner = actor_for(membership)
+    return keys.create_key(
+        owner=owner, workspace=workspace, name="Test", capabilities=capabilities, **options
+    )
+
+
+def sums(count):
+    return [TaskContent(f"What is {n} + 1?", str(n + 1)) for n in range(count)]
+
+
+def make_dataset(workspace, tasks=None, criteria=(), name="Sums"):
+    dataset = datasets.create_dataset(workspace=workspace, owner=None, name=name)
+    for task in tasks or sums(3):
+        datasets.add_task(dataset=dataset, content=task)
+    datasets.set_criteria(dataset=dataset, definitions=parse_definitions(criteria))
+    datasets.save_version(dataset=dataset, author=None)
+    return dataset
+
+
+def make_benchmark(dataset, *models, **design):
+    names = [name if ":" in name else f"openai:{name}" for name in models or ["right"]]
+    return save_benchmark(
+        benchmark=Benchmark(workspace=dataset.workspace),
+        design=Design("Comparison", [dataset.id], names, **design),
+    )
+
+
+def make_run(benchmark, **options):
+    return start_run(benchmark=benchmark, started_by=None, options=RunOptions(**options))
+
+
+def begin_work(run):
+    """The worker's own code, in this process. It needs a test that commits."""
+    return loop.submit(work_on(run.id))
+
+
+def finish(run):
+    begin_work(run).result(timeout=60)
+    run.refresh_from_db()
+    return run
+
+
+def evaluate(dataset, *models, judge_model="", **options):
+    return finish(make_run(make_benchmark(dataset, *models, judge_model=judge_model), **options))
