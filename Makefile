@@ -1,6 +1,7 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
+WITH_UV := PATH="$(abspath $(dir $(UV))):$$PATH"
 
 .PHONY: run test lint browser test-real-model bench lock
 
@@ -24,10 +25,10 @@ browser: .venv/installed
 	  || echo "Chromium could not be installed, so the browser tests will be skipped."
 
 test-real-model: .venv/installed
-	$(BIN)/pytest -m real_model -s
+	$(WITH_UV) $(BIN)/pytest -m real_model -s
 
 bench: .venv/installed
-	PATH="$(abspath $(dir $(UV))):$$PATH" $(BIN)/python -m bench $(ARGS)
+	$(WITH_UV) $(BIN)/python -m bench $(ARGS)
 
 lock: | $(UV)
 	$(UV) pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

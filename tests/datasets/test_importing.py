@@ -34,6 +34,7 @@ def items(api, dataset):
         CLEAN.replace("\n", "\n\n").encode(),
         CLEAN.replace("prompt,expected", " Question ,Expected Answer").encode(),
         CLEAN.replace(",", ";").replace("é;", "é,").encode(),
+        CLEAN.replace(",", ", ").replace("é, ", "é,").encode(),
         f"Exported tasks\n\n{CLEAN}".encode(),
     ],
 )

@@ -126,20 +126,19 @@ def _json_lines(lines: Iterable[str]) -> Table:
     return Table(list(columns.values()), chain(opening, remaining), is_grid=False)
 
 
-def _delimiter(line: str) -> str:
+def _dialect(line: str) -> dict[str, Any]:
     try:
-        return csv.Sniffer().sniff(line[:2000], delimiters=",;\t|").delimiter
+        found = csv.Sniffer().sniff(line[:2000], delimiters=",;\t|")
     except csv.Error:
-        return ","  # A single column has none.
+        return {}  # A single column has no separator.
+    return {"delimiter": found.delimiter, "skipinitialspace": found.skipinitialspace}
 
 
 def _delimited(
     opening: list[str], rest: Iterator[str], is_header: Callable[[Sequence[str]], bool]
 ) -> Table:
     start = _header_line(opening, is_header)
-    reader = csv.reader(
-        chain(opening[start:], rest), delimiter=_delimiter(opening[start]), strict=True
-    )
+    reader = csv.reader(chain(opening[start:], rest), strict=True, **_dialect(opening[start]))
     try:
         header = [cell.strip() for cell in next(reader)]
     except csv.Error as error:
@@ -185,7 +184,7 @@ def _header_line(opening: list[str], is_header: Callable[[Sequence[str]], bool])
     """The first line that names a prompt column, if only narrower lines stand above it."""
     widths: dict[int, int] = {}
     for index, line in enumerate(opening):
-        cells = next(csv.reader([line[:100_000]], delimiter=_delimiter(line)), [])
+        cells = next(csv.reader([line[:100_000]], **_dialect(line)), [])
         if filled := [cell for cell in cells if cell.strip()]:
             if is_header(filled) and max(widths.values(), default=0) < max(len(filled), 2):
                 return index
