@@ -2,9 +2,9 @@
 
 import argparse
 
-from bench import runs
+from bench import runs, traces
 
-SUITES = {"runs": runs.measure}
+SUITES = {"runs": runs.measure, "traces": traces.measure}
 
 
 def main():

@@ -10,6 +10,7 @@ from apps.benchmarks import api as benchmarks
 from apps.core.api import StorableJsonParser, handle_errors
 from apps.datasets import api as datasets
 from apps.runs import api as runs
+from apps.traces import api as traces
 
 
 def _api(name: str, title: str, capability: Capability, routers: Iterable[Router]) -> NinjaAPI:
@@ -22,6 +23,6 @@ def _api(name: str, title: str, capability: Capability, routers: Iterable[Router
     return api
 
 
-APPS = (datasets, benchmarks, runs)
+APPS = (datasets, benchmarks, runs, traces)
 evals_api = _api("evals_api", "Evals API", Capability.READ, (app.reads for app in APPS))
 manage_api = _api("manage_api", "Evals writes", Capability.WRITE, (app.writes for app in APPS))

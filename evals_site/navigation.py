@@ -14,10 +14,13 @@ WORK = {
     "Overview": "overview:home",
     "Evaluations": "runs:evaluations",
     "Datasets": "datasets:list",
+    "Traces": "traces:list",
 }
 SETTINGS = {
     "General": "accounts:general",
     "Providers": "agents:providers",
+    "Prices": "overview:prices",
+    "Tracing": "traces:policy",
     "API keys": "accounts:keys",
 }
 

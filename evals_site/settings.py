@@ -35,6 +35,7 @@ CSRF_COOKIE_NAME = "evals_csrf"
 # Where workers reach the sample models that the web process serves. The launcher sets it.
 SAMPLE_MODELS_URL = os.environ.get("EVALS_SAMPLE_MODELS_URL", "")
 WORKER_CONCURRENCY = int(os.environ.get("EVALS_WORKER_CONCURRENCY", "512"))
+LONGEST_TRACE_RANGE_DAYS = int(os.environ.get("EVALS_TRACE_RANGE_DAYS", "90"))
 
 INSTALLED_APPS = [
     "django.contrib.auth",

@@ -4,8 +4,9 @@ from django.urls import include, path
 from apps.accounts.access import public
 from apps.accounts.views import setup
 from apps.core import views as core
-from apps.overview import views as overview
 from apps.overview.sample.endpoint import chat_completions
+from apps.overview.views.home import front_door
+from apps.traces.otlp import receiver
 from evals_site.api import evals_api, manage_api
 
 in_workspace = [
@@ -14,7 +15,7 @@ in_workspace = [
 ]
 
 urlpatterns = [
-    path("", overview.front_door, name="home"),
+    path("", front_door, name="home"),
     path("healthz", public(core.health)),
     path("setup/<slug:token>/", setup.first_owner, name="first_owner"),
     path("accounts/login/", setup.sign_in, name="account_login"),
@@ -23,6 +24,8 @@ urlpatterns = [
     path("w/<slug:workspace>/", include(in_workspace)),
     path("api/v1/evals/", evals_api.urls),
     path("api/v1/manage/", manage_api.urls),
+    path("v1/traces", receiver.receive, name="otlp"),
+    path("api/public/otel/v1/traces", receiver.receive),  # Where Langfuse's SDKs send.
     path("samples/v1/chat/completions", chat_completions),
 ]
 

@@ -38,7 +38,41 @@ function ratesWithIntervals(series, mode) {
   }));
 }
 
+const UNITS = {
+  dollars: { tick: "$~r", hover: "$,.3~r" },
+  count: { tick: "~s", hover: ",d" },
+  rate: { tick: ".1~%", hover: ".1%" },
+  seconds: { tick: "~r", hover: ".3~r", suffix: " s" },
+};
+
+// Buckets are numbered, and named by the server, so that days follow the reader's time zone.
+function overTime({ series, unit, labels, link, ranges }, style, layout) {
+  const { tick, hover, suffix = "" } = UNITS[unit];
+  const buckets = labels.map((_, index) => index);
+  const ticks = buckets.filter((index) => index % Math.ceil(labels.length / (innerWidth < 720 ? 3 : 7)) === 0);
+  return {
+    traces: series.map(({ name, values, filter }, index) => ({
+      name: asText(name.length > 40 ? `${name.slice(0, 39)}…` : name),
+      x: buckets,
+      y: values,
+      hovertext: labels,
+      customdata: ranges.map((range) => `${link}&${range}&${filter}`),
+      hovertemplate: `%{hovertext}: %{y:${hover}}${suffix}`,
+      ...style(index),
+    })),
+    layout: { barmode: "stack", bargap: 0.2, ...layout },
+    xaxis: { tickvals: ticks, ticktext: ticks.map((index) => labels[index]), range: [-0.6, labels.length - 0.4] },
+    yaxis: { tickformat: tick, ticksuffix: suffix, rangemode: "tozero", nticks: 5 },
+  };
+}
+
+const bars = (color) => ({ type: "bar", marker: { color } });
+
 const KINDS = {
+  bars: (data) => overTime(data, (index) => bars(seriesColor(index))),
+  histogram: (data) => overTime(data, (index) => bars(token(index ? "error" : "series-1")), { showlegend: false }),
+  lines: (data) =>
+    overTime(data, (index) => ({ mode: "lines+markers", line: { width: 1.6 }, marker: { color: seriesColor(index), size: 5, symbol: index % 5 } })),
   history: ({ series, order }) => ({
     traces: ratesWithIntervals(series, "lines+markers"),
     layout: { scattermode: "group", scattergap: 0.9 },
@@ -72,7 +106,7 @@ export async function drawCharts() {
       plot_bgcolor: "transparent",
       font: { color: token("muted"), family: getComputedStyle(element).fontFamily, size: 12 },
       showlegend: true,
-      legend: { orientation: "h", yref: "container", y: 0 },
+      legend: { orientation: "h", yref: "container", y: 0, traceorder: "normal" },
       hoverlabel: { namelength: 60 },
       xaxis: { ...axis, showgrid: false, ...xaxis },
       yaxis: { ...axis, ...yaxis },

@@ -58,6 +58,26 @@ on("change", ({ target }) => {
   if (target.closest("[data-submit-on-change]")) target.form.requestSubmit();
 });
 
+// data-tick-all="name" ticks every box of that name, and data-ticked="name" says how many are.
+on("change", ({ target }) => {
+  const boxes = (name) => all("input[type=checkbox]").filter((box) => box.name === name);
+  if (target.dataset.tickAll) for (const box of boxes(target.dataset.tickAll)) box.checked = target.checked;
+  for (const note of all("[data-ticked]")) {
+    const count = boxes(note.dataset.ticked).filter((box) => box.checked).length;
+    note.dataset.none ??= note.textContent;
+    note.textContent = count ? `${count} ticked:` : note.dataset.none;
+  }
+});
+
+// In a data-pick-row table, a click anywhere in a row marks it and follows its link.
+on("click", ({ target }) => {
+  const row = target.closest("[data-pick-row] > tr");
+  if (!row) return;
+  for (const other of all("[aria-current]", row.parentElement)) other.removeAttribute("aria-current");
+  row.setAttribute("aria-current", "true");
+  if (!target.closest("a")) row.querySelector("a")?.click();
+});
+
 on("submit", (event) => {
   const form = event.target;
   const question = event.submitter?.dataset.confirm ?? form.dataset.confirm;

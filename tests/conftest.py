@@ -12,6 +12,7 @@ from tests.support import factories
 from tests.support.api import Api
 from tests.support.live import LiveServer
 from tests.support.model_server import ModelServer
+from tests.support.otlp import Sender
 
 hypothesis_settings.register_profile(
     "seeded",
@@ -59,6 +60,11 @@ def pages(client, owner):
 @pytest.fixture
 def api(owner, workspace):
     return Api(factories.make_key(owner, workspace))
+
+
+@pytest.fixture
+def send(api):
+    return Sender(api.key)
 
 
 @pytest.fixture(scope="session")

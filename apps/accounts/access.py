@@ -57,6 +57,13 @@ def checks_own_secret(view: V) -> V:
     return _declare(view, Rule(signed_in=False, own_secret=True))
 
 
+def needs_key(capability: Capability) -> Callable[[V], V]:
+    """For a route that calls `require_key` itself, to refuse in a format of its own."""
+    return lambda view: _declare(
+        view, Rule(signed_in=False, own_secret=True, capability=capability)
+    )
+
+
 def signed_in(view: View) -> View:
     @wraps(view)
     def guarded(request: SignedInRequest, **arguments: Any) -> HttpResponseBase:

@@ -1,6 +1,8 @@
 """Access rules for the JSON APIs."""
 
+import base64
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any, Literal
 from uuid import UUID
@@ -15,17 +17,26 @@ from apps.accounts.models import Capability, Workspace
 from apps.core.api import Schema
 from apps.core.errors import ApiError
 from apps.core.idempotency import reply_once
+from apps.core.models import Upload
+from apps.core.uploads import get_upload
 
 
 class ApiRequest(HttpRequest):
     auth: Actor
 
 
-def require_key(request: HttpRequest, capability: Capability) -> Actor:
+def _token(request: HttpRequest) -> str:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        token = request.headers.get("X-API-Key", "")
-    actor = authenticate_key(token.strip())
+    if scheme.lower() == "bearer":
+        return token
+    if scheme.lower() == "basic" and "X-API-Key" not in request.headers:
+        with suppress(ValueError):  # As Langfuse's SDKs send it: the key is the password.
+            return base64.b64decode(token).decode().partition(":")[2]
+    return request.headers.get("X-API-Key", "")
+
+
+def require_key(request: HttpRequest, capability: Capability) -> Actor:
+    actor = authenticate_key(_token(request).strip())
     if actor is None:
         raise ApiError(401, "The API key is missing, unknown, revoked or expired.")
     expected = request.headers.get("X-Organization-Id")
@@ -62,6 +73,11 @@ def idempotent(endpoint: Callable[..., BaseModel]) -> Callable[..., HttpResponse
         return reply_once(request, caller_id=request.auth.key.id, respond=respond)
 
     return once
+
+
+def uploaded(request: ApiRequest, upload_id: UUID) -> Upload:
+    workspace_ids = [workspace.id for workspace in request.auth.workspaces]
+    return get_upload(workspace_ids=workspace_ids, upload_id=upload_id)
 
 
 class OneWorkspace(Schema):

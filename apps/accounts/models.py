@@ -4,6 +4,7 @@ from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.postgres.fields import ArrayField
+from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.http import Http404
 
@@ -94,6 +95,18 @@ class ApiKey(PublicModel):
     digest = models.CharField(max_length=64)
     capabilities = ArrayField(models.CharField(max_length=40, choices=Capability))
     revoked_at = models.DateTimeField(null=True)
+
+
+class AuditEntry(PublicModel):
+    """It names people and things in words, so that it outlasts them."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="audit_entries")
+    who = models.TextField()
+    key_name = models.TextField(blank=True)
+    action = models.CharField(max_length=60)
+    subject = models.TextField()
+    before = models.JSONField(null=True, encoder=DjangoJSONEncoder)
+    after = models.JSONField(null=True, encoder=DjangoJSONEncoder)
 
 
 class WorkspaceQuerySet(models.QuerySet[M]):

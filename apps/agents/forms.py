@@ -1,6 +1,9 @@
+from decimal import Decimal
+from typing import Any
+
 from django import forms
 
-from apps.agents.models import Provider
+from apps.agents.models import Price, Provider
 
 
 class ProviderForm(forms.ModelForm[Provider]):
@@ -34,3 +37,20 @@ class ProviderForm(forms.ModelForm[Provider]):
             "region": forms.TextInput({"data-when": "kind=bedrock", "placeholder": "us-east-1"}),
             "api_version": forms.TextInput({"data-when": "kind=azure"}),
         }
+
+
+class PriceForm(forms.ModelForm[Price]):
+    class Meta:
+        model = Price
+        fields = ("model", "input", "output", "cache_read", "cache_write")
+        help_texts = {
+            "model": "As calls name it. It also prices that name with a date on the end.",
+            "cache_read": "Blank for the input price.",
+            "cache_write": "Blank for the input price.",
+        }
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        for name, value in self.initial.items():
+            if isinstance(value, Decimal):
+                self.initial[name] = f"{value.normalize():f}"

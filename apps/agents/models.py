@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
@@ -37,4 +39,26 @@ class Provider(PublicModel):
     class Meta:
         constraints = (
             models.UniqueConstraint(fields=["organization", "name"], name="provider_name_unique"),
+        )
+
+
+def _rate(**options: Any) -> "models.DecimalField[Any, Any]":
+    return models.DecimalField(
+        max_digits=14, decimal_places=8, validators=[MinValueValidator(0)], **options
+    )
+
+
+class Price(PublicModel):
+    """An admin's price for a model, in US dollars for a million tokens. It replaces the list's."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="prices")
+    model = models.CharField(max_length=200)
+    input = _rate()
+    output = _rate()
+    cache_read = _rate(null=True, blank=True)
+    cache_write = _rate(null=True, blank=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["organization", "model"], name="price_model_unique"),
         )

@@ -1,19 +1,32 @@
 """What a model call costs."""
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
+from uuid import UUID
 
-from apps.agents.models import ProviderKind
+from apps.agents.models import Price, ProviderKind
 from apps.agents.providers import ProviderConfig
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, TieredPrices
+    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
 
 MILLION = Decimal(1_000_000)
 CATALOGUE_IDS: dict[str, str] = {ProviderKind.GEMINI: "google", ProviderKind.BEDROCK: "aws"}
+VENDOR_SPELLINGS = {
+    **dict.fromkeys(("gcp", "vertex", "gemini"), "google"),
+    **dict.fromkeys(("amazon", "bedrock"), "aws"),
+    **dict.fromkeys(("az.", "azure"), "azure"),
+    **dict.fromkeys(("x_ai", "xai"), "x-ai"),
+    "mistral": "mistral",
+}
+SELF_HOSTED = frozenset({"ollama", "vllm", "lmstudio", "llamacpp", "llama_cpp"})
+DATE_ENDING = re.compile(r"[-@_](20\d\d-?\d\d-?\d\d)\Z")
 
 
 class Usage(NamedTuple):
@@ -50,6 +63,19 @@ class Rates(NamedTuple):
         )
         return tokens / MILLION + self.request
 
+    def as_text(self) -> str:
+        return _rates_as_text(self)
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def from_text(text: str) -> "Rates | None":
+        return Rates(*map(Decimal, text.split())) if text else None
+
+
+@lru_cache(maxsize=1024)
+def _rates_as_text(rates: Rates) -> str:
+    return " ".join(f"{rate.normalize():f}" for rate in rates)
+
 
 @lru_cache(maxsize=256)
 def vendor_of(provider: ProviderConfig) -> str:
@@ -63,38 +89,94 @@ def vendor_of(provider: ProviderConfig) -> str:
     return CATALOGUE_IDS.get(provider.kind, str(provider.kind))
 
 
+@lru_cache(maxsize=256)
+def vendor_named(name: str) -> str:
+    """The same, from what a span calls its provider, such as `gcp.vertex_ai` or `openai.chat`."""
+    name = name.lower()
+    for start, vendor in VENDOR_SPELLINGS.items():
+        if name.startswith(start):
+            return vendor
+    return name.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class PriceBook:
+    """An organization's own prices, in front of the published ones."""
+
+    own: Mapping[str, Rates]
+
+    @classmethod
+    def of(cls, organization_id: UUID) -> Self:
+        own = {}
+        for price in Price.objects.filter(organization_id=organization_id):
+            cached = (
+                price.input if each is None else each
+                for each in (price.cache_read, price.cache_write)
+            )
+            own[price.model] = Rates(
+                *(each.normalize() for each in (price.input, price.output, *cached))
+            )
+        return cls(own)
+
+    def rates(self, vendor: str, model: str, at: datetime, input_tokens: int = 0) -> Rates | None:
+        """The rates at that time. Some models charge more for a long input."""
+        names, entry = _lookup(vendor, model)
+        for name in names:
+            if name in self.own:
+                return self.own[name]
+        if entry is None:
+            return None
+        prices = entry.get_prices(at)
+        if id(prices) not in _tiers:
+            _tiers[id(prices)] = _by_length(prices)
+        return next((rates for start, rates in _tiers[id(prices)] if input_tokens > start), None)
+
+
+# By the identity of the catalogue's prices, which live as long as the process.
+_tiers: dict[int, list[tuple[int, Rates]]] = {}
+
+
 @lru_cache(maxsize=4096)
-def _catalogue_entry(vendor: str, model: str) -> "ModelInfo | None":
+def _lookup(vendor: str, model: str) -> tuple[list[str], "ModelInfo | None"]:
+    """The names that an admin may have priced a model under, and its entry in the catalogue."""
+    full = model.strip().lower()
+    names = [full, full.rpartition("/")[2]]
+    undated = [DATE_ENDING.sub("", name) for name in names]
+    entry, base = (_catalogue_entry(vendor, each) for each in (names, undated))
+    has_own_price = entry is not None and base is not None and entry.prices != base.prices
+    return names if has_own_price else names + undated, entry or base
+
+
+def _catalogue_entry(vendor: str, names: list[str]) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
     # A gateway or an unnamed host charges, as far as anyone can tell, the maker's price.
-    for vendor_id in (vendor or None, None):
-        with suppress(LookupError):
-            return get_snapshot().find_provider_model(model, None, vendor_id, None)[1]
+    for vendor_id in () if vendor in SELF_HOSTED else (vendor or None, None):
+        for name in names:
+            with suppress(LookupError):
+                return get_snapshot().find_provider_model(name, None, vendor_id, None)[1]
     return None
 
 
-def list_rates(vendor: str, model: str, *, at: datetime, input_tokens: int = 0) -> Rates | None:
-    """The published rates at that time. Some models charge more for a long input."""
-    entry = _catalogue_entry(vendor, model)
-    if entry is None:
-        return None
-    prices = entry.get_prices(at)
-    listed = {name for name, price in vars(prices).items() if price is not None}
-    if listed and not listed & {"input_mtok", "output_mtok", "requests_kcount"}:
-        return None  # Charged by the second or the page, which token counts cannot tell.
+def _by_length(prices: "ModelPrice") -> list[tuple[int, Rates]]:
+    """The rates for inputs over each length, longest first."""
+    listed = {name: price for name, price in vars(prices).items() if price is not None}
+    if listed and not listed.keys() & {"input_mtok", "output_mtok", "requests_kcount"}:
+        return []  # Charged by the second or the page, which token counts cannot tell.
 
-    def rate(name: str, otherwise: Decimal = Decimal(0)) -> Decimal:
-        return _for_length(getattr(prices, name), input_tokens) if name in listed else otherwise
+    def over(start: int) -> Rates:
+        rate = {name: _for_length(price, start + 1) for name, price in listed.items()}
+        full, free = rate.get("input_mtok", Decimal(0)), Decimal(0)
+        return Rates(
+            input=full,
+            output=rate.get("output_mtok", free),
+            cache_read=rate.get("cache_read_mtok", full),
+            cache_write=rate.get("cache_write_mtok", full),
+            request=rate.get("requests_kcount", free) / 1000,
+        )
 
-    full = rate("input_mtok")
-    return Rates(
-        input=full,
-        output=rate("output_mtok"),
-        cache_read=rate("cache_read_mtok", full),
-        cache_write=rate("cache_write_mtok", full),
-        request=rate("requests_kcount") / 1000,
-    )
+    starts = {tier.start for price in listed.values() for tier in getattr(price, "tiers", ())}
+    return [(start, over(start)) for start in sorted({-1, *starts}, reverse=True)]
 
 
 def _for_length(price: "Decimal | TieredPrices", input_tokens: int) -> Decimal:

@@ -1,10 +1,13 @@
 import re
+from decimal import Decimal
 from importlib.util import find_spec
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
 
+from apps.accounts import audit
 from apps.accounts.actors import Actor
-from apps.agents.models import Provider, ProviderKind
+from apps.agents.models import Price, Provider, ProviderKind
 from apps.agents.providers import SAMPLE_PROVIDER, VENDOR_ADDRESSES
 from apps.core.secrets import encrypt
 
@@ -34,6 +37,21 @@ def save_provider(*, actor: Actor, provider: Provider, secret: str) -> None:
         raise ValidationError(dict(problems))
     provider.full_clean()
     provider.save()
+
+
+@transaction.atomic
+def set_price(*, actor: Actor, model: str, **rates: Decimal | None) -> None:
+    prices, model = actor.organization.prices, model.strip().lower()
+    before = prices.filter(model=model).values(*rates).first()
+    prices.update_or_create(model=model, defaults=rates)
+    audit.record(actor, "price.set", model, before=before, after=rates)
+
+
+@transaction.atomic
+def delete_price(*, actor: Actor, price: Price) -> None:
+    before = audit.fields_of(price, ("input", "output", "cache_read", "cache_write"))
+    audit.record(actor, "price.deleted", price.model, before=before)
+    price.delete()
 
 
 def _destination(provider: Provider) -> tuple[str, str]:

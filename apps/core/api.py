@@ -1,7 +1,9 @@
 """What every JSON endpoint shares: camelCase names, paging and error bodies."""
 
 import json
+from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
+from uuid import UUID
 
 import ninja
 from django.core.exceptions import BadRequest, RequestDataTooBig, ValidationError
@@ -9,12 +11,12 @@ from django.db import OperationalError
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja import errors
 from ninja.parser import Parser
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 from pydantic.alias_generators import to_camel
 
 from apps.core.errors import ApiError
 from apps.core.paging import PAGE_SIZE, InvalidCursorError
-from apps.core.text import storable_json
+from apps.core.text import parse_json, storable_json
 
 T = TypeVar("T")
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
@@ -44,6 +46,30 @@ class Paging(Schema):
 class Paged(Schema, Generic[T]):
     items: list[T]
     next_cursor: str | None
+
+
+def _one_array(values: Any) -> Any:
+    if not isinstance(values, list) or len(values) != 1:
+        return values
+    if not isinstance(parsed := parse_json(values[0]), list):
+        raise ValueError("give a JSON array, or repeat the parameter")
+    return parsed
+
+
+# A list in a query: a JSON array, or a repeated key. A lone plain value is refused.
+Listed = Annotated[list[T], BeforeValidator(_one_array)]
+
+
+class OperationOut(Schema):
+    id: UUID
+    status: str
+    done: int
+    total: int
+    seconds_left: float | None
+    finished_at: datetime | None
+    summary: str
+    path: str
+    result: dict[str, Any]
 
 
 def router(tag: str) -> ninja.Router:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -50,8 +51,28 @@ def update_rows(
         )
 
 
+def copy_models(instances: Sequence[models.Model]) -> None:
+    if instances:
+        fields = _fields(type(instances[0]))
+        copy_rows(type(instances[0]), fields, map(attrgetter(*fields), instances))
+
+
+def update_models(instances: Sequence[models.Model]) -> None:
+    if instances:
+        fields = _fields(type(instances[0]))
+        update_rows(type(instances[0]), fields, list(map(attrgetter(*fields), instances)))
+
+
+def _fields(model: type[models.Model]) -> list[str]:
+    """The primary key first."""
+    ordered = sorted(model._meta.concrete_fields, key=lambda field: not field.primary_key)
+    return [field.attname for field in ordered]
+
+
 def reserve_ids(model: type[models.Model], count: int) -> list[int]:
     """Primary keys for rows about to be copied, since COPY returns none."""
+    if not count:
+        return []
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT nextval(name) FROM pg_get_serial_sequence(%s, 'id') name, "

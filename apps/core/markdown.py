@@ -20,5 +20,5 @@ def _renderer() -> MarkdownIt:
 def render_markdown(text: str) -> SafeString:
     html: str = _renderer().render(text[:LONGEST_RENDERED])
     if len(text) > LONGEST_RENDERED:
-        html += "<p class='muted'>Cut here. The raw view has the whole text.</p>"
+        html += "<p class='muted'>Cut here. The raw view has more.</p>"
     return mark_safe(html)

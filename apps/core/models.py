@@ -1,5 +1,8 @@
+from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
+from django.utils import timezone
 
+from apps.core import fields  # noqa: F401 (it registers a lookup)
 from apps.core.ids import new_id
 
 
@@ -27,6 +30,37 @@ class Upload(PublicModel):
     workspace_id = models.UUIDField()
     name = models.CharField(max_length=255)
     file = models.FileField(upload_to="uploads")
+
+
+class Operation(PublicModel):
+    """A piece of long work, such as an import. See `operations`."""
+
+    class Status(models.TextChoices):
+        RUNNING = "RUNNING"
+        COMPLETED = "COMPLETED"
+        FAILED = "FAILED"
+        STOPPED = "STOPPED"
+
+    workspace_id = models.UUIDField()
+    user_id = models.UUIDField(null=True)
+    kind = models.CharField(max_length=60)
+    title = models.TextField()
+    arguments = models.JSONField(encoder=DjangoJSONEncoder)
+    status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING, db_index=True)
+    done = models.BigIntegerField(default=0)
+    total = models.BigIntegerField(default=0)
+    summary = models.TextField(blank=True)
+    path = models.TextField(blank=True)
+    result = models.JSONField(encoder=DjangoJSONEncoder, default=dict)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    @property
+    def seconds_left(self) -> float | None:
+        if self.finished_at or not (self.done and self.started_at):
+            return None
+        spent = (timezone.now() - self.started_at).total_seconds()
+        return max(spent / self.done * (self.total - self.done), 0)
 
 
 class IdempotentReply(models.Model):

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
@@ -28,3 +29,10 @@ def go_to(request: HttpRequest, name: str, *arguments: object, query: str = "") 
 def query_number(request: HttpRequest, name: str, default: int = 0) -> int:
     value = request.GET.get(name, "")
     return int(value) if value.isdecimal() and len(value) < 10 else default
+
+
+def query_ids(request: HttpRequest, name: str) -> list[UUID]:
+    try:
+        return [UUID(value) for value in request.GET.getlist(name)]
+    except ValueError:
+        raise Http404 from None

@@ -61,6 +61,15 @@ def keyset_page(
     return Page(items[:limit], base64.urlsafe_b64encode(encoded).decode().rstrip("="))
 
 
+def keyset_walk(rows: QuerySet[M], *, order: Sequence[str]) -> Iterator[M]:
+    """Every row, a page at a time, with no transaction held open."""
+    page = keyset_page(rows, order=order, limit=1000)
+    yield from page
+    while page.next_cursor:
+        page = keyset_page(rows, order=order, cursor=page.next_cursor, limit=1000)
+        yield from page
+
+
 def _after(order: Sequence[str], key: Sequence[Any]) -> Q:
     later, ties = Q(), Q()
     for field, value in zip(order, key, strict=True):

@@ -1,9 +1,11 @@
 """Text as PostgreSQL can store it, and as people can read it in a line."""
 
+import json
 import re
 from typing import Any
 
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+DEEPEST_JSON = 64
 
 
 def storable(text: str) -> str:
@@ -21,6 +23,32 @@ def storable_json(value: Any) -> Any:
     if isinstance(value, list):
         return [storable_json(item) for item in value]
     return value
+
+
+def parse_json(value: Any, *, opening: str = "[{") -> Any:
+    """The value that a text spells, if it is JSON with such an opening. Else the same object."""
+    if not (isinstance(value, str) and (first := value[:20].lstrip()[:1]) and first in opening):
+        return value
+    try:
+        parsed = json.loads(value, parse_constant=str, strict=False)
+        if value.count("[") + value.count("{") > DEEPEST_JSON and _is_too_deep(parsed):
+            return value
+        return storable_json(parsed) if "\\u" in value else parsed
+    except (ValueError, RecursionError):
+        return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(DEEPEST_JSON):
+        holders = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [inner for each in holders for inner in each if isinstance(inner, dict | list)]
+    return bool(level)
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def excerpt(text: str, length: int = 80) -> str:

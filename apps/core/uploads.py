@@ -1,4 +1,4 @@
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 from tempfile import SpooledTemporaryFile
 from typing import Protocol
@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.core.files import File
+from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
@@ -19,6 +20,21 @@ CHUNK = 1024**2
 
 class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
+
+
+def body_stream(request: HttpRequest) -> Readable:
+    """Django reads a chunked body, which has no stated length, as empty."""
+    is_chunked = not request.headers.get("Content-Length")
+    stream: Readable = request.META["wsgi.input"] if is_chunked else request
+    return stream
+
+
+def read_up_to(stream: Readable, size: int) -> bytes:
+    chunks = []
+    while size > 0 and (chunk := stream.read(min(size, 4 * CHUNK))):
+        chunks.append(chunk)
+        size -= len(chunk)
+    return b"".join(chunks)
 
 
 def store_upload(*, workspace_id: UUID, name: str, stream: Readable, size: int) -> Upload:
@@ -39,6 +55,10 @@ def get_upload(*, workspace_ids: Collection[UUID], upload_id: UUID) -> Upload:
 
 
 def delete_old_uploads() -> None:
-    for upload in Upload.objects.filter(created_at__lt=timezone.now() - KEPT_FOR):
+    delete_uploads(Upload.objects.filter(created_at__lt=timezone.now() - KEPT_FOR))
+
+
+def delete_uploads(uploads: Iterable[Upload]) -> None:
+    for upload in uploads:
         upload.file.delete(save=False)
         upload.delete()

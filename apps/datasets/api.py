@@ -1,30 +1,27 @@
 from uuid import UUID
 
 from django.db import transaction
+from django.http import Http404
 from django.shortcuts import get_object_or_404
 from ninja import Query
 
-from apps.accounts.api_access import ApiRequest, WorkspaceScope, idempotent
+from apps.accounts.api_access import ApiRequest, WorkspaceScope, idempotent, uploaded
 from apps.core import uploads
 from apps.core.api import Paged, router
 from apps.core.models import Upload
 from apps.core.paging import keyset_page
-from apps.datasets import importing, schemas, selectors, services
+from apps.datasets import from_traces, importing, schemas, selectors, services
 from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
 from apps.datasets.schemas import DatasetOut, DatasetRow, ItemOut, VersionOut
 from apps.grading.definitions import as_stored
+from apps.traces.models import Session, Turn
 
 reads, writes = router("Datasets"), router("Datasets")
 
 
 def _dataset(request: ApiRequest, dataset_id: UUID) -> Dataset:
     return selectors.datasets(request.auth.workspaces).find(dataset_id)
-
-
-def uploaded(request: ApiRequest, upload_id: UUID) -> Upload:
-    workspace_ids = [workspace.id for workspace in request.auth.workspaces]
-    return uploads.get_upload(workspace_ids=workspace_ids, upload_id=upload_id)
 
 
 @reads.get("/datasets", response=list[DatasetRow])
@@ -116,6 +113,23 @@ def create_item(request: ApiRequest, dataset_id: UUID, body: schemas.ItemIn) -> 
         criteria=as_stored(body.criteria),
     )
     return ItemOut.of(services.add_task(dataset=_dataset(request, dataset_id), content=content))
+
+
+@writes.post("/datasets/{dataset_id}/items/from-traces", response={201: schemas.AddedFromTraces})
+@idempotent
+def add_from_traces(
+    request: ApiRequest, dataset_id: UUID, body: schemas.FromTracesIn
+) -> schemas.AddedFromTraces:
+    dataset = _dataset(request, dataset_id)
+    sessions = Session.objects.within(dataset.workspace).filter(id__any=body.session_ids)
+    turns = list(Turn.objects.within(dataset.workspace).filter(trace_id__any=body.trace_ids))
+    if sessions.count() + len(turns) < len({*body.session_ids}) + len({*body.trace_ids}):
+        raise Http404("No such session or trace in the dataset's workspace.")
+    turns += from_traces.turns_of(sessions, every_turn=body.every_turn)
+    added = from_traces.add_turns(
+        dataset=dataset, turns=list(dict.fromkeys(turns)), keep_answers=body.keep_answers
+    )
+    return schemas.AddedFromTraces.model_validate(added)
 
 
 @writes.put("/datasets/{dataset_id}/criteria", response=DatasetOut)

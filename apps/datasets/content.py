@@ -14,6 +14,7 @@ class TaskContent(NamedTuple):
     context: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     criteria: list[dict[str, Any]] = []
+    origin: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, revision: Revision) -> Self:

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 
 from apps.core.forms import TextAsTyped
 from apps.datasets.content import TaskContent
@@ -54,6 +55,42 @@ class TaskForm(forms.Form):
 def _unless_same(typed: str, stored: str) -> str:
     """A text area drops carriage returns, which must not count as an edit."""
     return stored if typed == stored.replace("\r\n", "\n") else typed
+
+
+class DatasetChoice(forms.ModelChoiceField[Dataset]):
+    def label_from_instance(self, obj: Dataset) -> str:
+        return obj.name
+
+
+class FromTracesForm(forms.Form):
+    dataset = DatasetChoice(None, required=False, empty_label="A new dataset")
+    name = forms.CharField(
+        label="Its name",
+        max_length=200,
+        required=False,
+        widget=forms.TextInput({"data-when": "dataset="}),
+    )
+    turns = forms.ChoiceField(
+        label="From each session",
+        choices=[("last", "The last turn"), ("all", "Every turn")],
+        initial="last",
+        widget=forms.RadioSelect,
+    )
+    keep_answers = forms.BooleanField(
+        label="Use the agent's answers as the expected answers",
+        required=False,
+        help_text="Leave it off for chats that went wrong.",
+    )
+
+    def __init__(self, data: Any, *, datasets: QuerySet[Dataset], has_sessions: bool) -> None:
+        super().__init__(data)
+        self.fields["dataset"].queryset = datasets  # type: ignore[attr-defined]
+        if not has_sessions:
+            del self.fields["turns"]
+
+    def clean(self) -> None:
+        if not (self.errors or self.cleaned_data["dataset"] or self.cleaned_data["name"]):
+            self.add_error("name", "Name the new dataset, or choose one.")
 
 
 class VersionForm(forms.Form):

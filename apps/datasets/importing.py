@@ -18,8 +18,8 @@ from apps.datasets.models import Dataset, Revision
 from apps.datasets.services import REVISIONS
 
 COLUMNS = ("dataset_id", "task_id", "position", "first_version", *TaskContent._fields)
-# A file says nothing of a task's own criteria, so a replaced task keeps them.
-FROM_THE_FILE = tuple(name for name in TaskContent._fields if name != "criteria")
+# A file says nothing of a task's own criteria or origin, so a replaced task keeps them.
+FROM_THE_FILE = tuple(name for name in TaskContent._fields if name not in ("criteria", "origin"))
 PREVIEW_ROWS = 8
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -60,6 +60,7 @@ def _rows(dataset: Dataset, tasks: Iterable[TaskContent]) -> Iterator[tuple[Any,
             _encode(task.context) if task.context else "{}",
             _encode(task.metadata) if task.metadata else "{}",
             _encode(task.criteria) if task.criteria else "[]",
+            None,
         )
 
 
@@ -92,7 +93,8 @@ def _replace(dataset: Dataset, tasks: Iterable[TaskContent]) -> None:
             cursor.execute("ANALYZE matched")
         cursor.execute(
             f"""UPDATE incoming
-                SET task_id = old.task_id, position = old.position, criteria = old.criteria
+                SET task_id = old.task_id, position = old.position, criteria = old.criteria,
+                    origin = old.origin
                 FROM matched JOIN {REVISIONS} old ON old.id = old_id
                 WHERE matched.position = incoming.position AND NOT same"""
         )

@@ -71,6 +71,7 @@ class Revision(models.Model):
     context = models.JSONField(default=dict)
     metadata = models.JSONField(default=dict)
     criteria = models.JSONField(default=list)
+    origin = models.JSONField(null=True)  # The trace that it was copied from, if any.
 
     objects = RevisionQuerySet.as_manager()
 
@@ -80,6 +81,9 @@ class Revision(models.Model):
             models.UniqueConstraint(fields=["task_id", "first_version"], name="revision_unique"),
         )
         indexes = (
+            models.Index(
+                fields=["dataset"], name="revision_copied", condition=Q(origin__isnull=False)
+            ),
             models.Index(fields=["dataset", "position"], name="revision_order"),
             models.Index(fields=["dataset", "first_version"], name="revision_added"),
             models.Index(

@@ -8,6 +8,7 @@ from apps.core.api import Input, Name, Paging, Schema
 from apps.core.messages import Message
 from apps.datasets import selectors
 from apps.datasets.files.columns import ColumnChoice
+from apps.datasets.from_traces import MOST_TURNS
 from apps.datasets.models import Dataset, Revision
 from apps.grading.definitions import Definition
 
@@ -67,6 +68,11 @@ class ImportedDataset(DatasetOut):
     imported: ImportReport
 
 
+class Origin(Schema):
+    session_id: UUID
+    trace_id: str
+
+
 class ItemOut(Schema):
     id: UUID
     dataset_id: UUID
@@ -76,6 +82,7 @@ class ItemOut(Schema):
     context: dict[str, Any]
     metadata: dict[str, Any]
     criteria: list[Definition]
+    origin: Origin | None = Field(description="The trace that it was copied from")
 
     @classmethod
     def of(cls, task: Revision) -> Self:
@@ -137,6 +144,19 @@ class ItemIn(Input):
     context: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     criteria: list[Definition] = []
+
+
+class FromTracesIn(Input):
+    session_ids: list[UUID] = Field(default=[], max_length=MOST_TURNS)
+    trace_ids: list[UUID] = Field(default=[], max_length=MOST_TURNS)
+    every_turn: bool = False
+    keep_answers: bool = False
+
+
+class AddedFromTraces(Schema):
+    added: int
+    already_there: int
+    without_text: int
 
 
 class CriteriaIn(Input):

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from apps.datasets.views import criteria, datasets, imports, tasks
+from apps.datasets.views import criteria, datasets, from_traces, imports, tasks
 
 importing = [
     path("import/", imports.choose_file, name="import"),
@@ -32,6 +32,7 @@ app_name = "datasets"
 urlpatterns = [
     path("datasets/", datasets.dataset_list, name="list"),
     path("datasets/new/", datasets.describe, name="new"),
+    path("datasets/from-traces/", from_traces.add_from_traces, name="from_traces"),
     path("datasets/", include(importing)),
     path("datasets/<uuid:dataset_id>/", include(of_dataset)),
     path("datasets/tasks/<uuid:task_id>/", include(of_task)),

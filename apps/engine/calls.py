@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from django.conf import settings
 from django.utils import timezone
 
-from apps.agents.prices import Usage
+from apps.agents.prices import PriceBook, Usage
 from apps.agents.providers import Model, ProviderConfig
 from apps.core.messages import Message, ToolCall
 from apps.core.text import storable, storable_json
@@ -102,7 +102,7 @@ async def _try_once(
         raise failure from None
     finally:
         span.ended_at = timezone.now()
-    return _read_reply(response, span)
+    return _read_reply(response, span, recording.prices)
 
 
 def _for_client(messages: Sequence[Message]) -> "list[ModelMessage]":
@@ -119,7 +119,7 @@ def _for_client(messages: Sequence[Message]) -> "list[ModelMessage]":
     return converted
 
 
-def _read_reply(response: "ModelResponse", span: Span) -> Reply:
+def _read_reply(response: "ModelResponse", span: Span, prices: PriceBook) -> Reply:
     text = storable(response.text or "")
     tool_calls: list[ToolCall] = [
         storable_json({"name": call.tool_name, "arguments": call.args, "result": None})
@@ -134,8 +134,8 @@ def _read_reply(response: "ModelResponse", span: Span) -> Reply:
             used.cache_write_tokens,
             used.output_reasoning_tokens,
         )
-    span.model = storable(response.model_name or span.model)
-    span.price()
+    span.model = storable(response.model_name or span.model)[:200]
+    span.price(prices)
     if used.cost is not None:  # A gateway's own charge is what the invoice will say.
         span.rates, span.cost = None, used.cost
 
@@ -143,7 +143,7 @@ def _read_reply(response: "ModelResponse", span: Span) -> Reply:
     if response.thinking:
         parts.insert(0, {"type": "reasoning", "content": storable(response.thinking)})
     parts += [{"type": "tool_call", **call} for call in tool_calls]
-    span.attributes["gen_ai.output.messages"] = [
+    span.detail["attributes"]["gen_ai.output.messages"] = [
         {"role": "assistant", "parts": parts, "finish_reason": response.finish_reason}
     ]
     return Reply(text, tool_calls, (span.ended_at - span.started_at).total_seconds())

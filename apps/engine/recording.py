@@ -8,13 +8,13 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from apps.agents.prices import vendor_of
+from apps.agents.prices import PriceBook, vendor_of
 from apps.agents.providers import Model
 from apps.core.ids import new_id
 from apps.core.messages import Message
 from apps.traces.models import Kind
-from apps.traces.spans import Span
-from apps.traces.store import session_id_of, sum_known
+from apps.traces.spans import Span, sum_known
+from apps.traces.summaries import session_id_of
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Recording:
 
     workspace_id: UUID
     agent: str
+    prices: PriceBook
     trace_id: UUID = field(default_factory=new_id)
     spans: list[Span] = field(default_factory=list)
 
@@ -51,15 +52,19 @@ class Recording:
             provider=vendor_of(model.provider),
             model=model.name,
             requested_model=model.name,
-            agent=self.agent,
-            input_text=messages[-1]["content"],
-            attributes={
-                "gen_ai.operation.name": "chat",
-                "gen_ai.request.model": model.name,
-                "gen_ai.input.messages": [
-                    {"role": each["role"], "parts": [{"type": "text", "content": each["content"]}]}
-                    for each in messages
-                ],
+            facts={"agent": self.agent[:200]},
+            detail={
+                "attributes": {
+                    "gen_ai.operation.name": "chat",
+                    "gen_ai.request.model": model.name,
+                    "gen_ai.input.messages": [
+                        {
+                            "role": each["role"],
+                            "parts": [{"type": "text", "content": each["content"]}],
+                        }
+                        for each in messages
+                    ],
+                }
             },
         )
         self.spans.append(span)

@@ -1,16 +1,17 @@
 from apps.accounts.models import Workspace
+from apps.agents.prices import PriceBook
 from apps.agents.providers import find_model, providers_of
 from apps.engine import loop
 from apps.engine.calls import Patience, Reply, call_model
 from apps.engine.recording import Recording
 from apps.traces.models import Source
-from apps.traces.store import store_spans
+from apps.traces.store import store_own_spans
 
 
 def try_model(*, workspace: Workspace, name: str) -> Reply:
     """Makes one short call, to show that a provider's key and address work."""
     model = find_model(providers_of(workspace.organization), name)
-    recording = Recording(workspace.id, agent=name)
+    recording = Recording(workspace.id, name, PriceBook.of(workspace.organization_id))
     call = call_model(
         model,
         [{"role": "user", "content": "Reply with the word OK."}],
@@ -20,4 +21,4 @@ def try_model(*, workspace: Workspace, name: str) -> Reply:
     try:
         return loop.submit(call).result()
     finally:
-        store_spans(workspace.id, recording.spans, source=Source.TEST)
+        store_own_spans(workspace.id, recording.spans, source=Source.TEST)

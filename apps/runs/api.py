@@ -3,12 +3,11 @@ from uuid import UUID
 from django.db.models import QuerySet
 from ninja import Query
 
-from apps.accounts.api_access import ApiRequest, idempotent
+from apps.accounts.api_access import ApiRequest, idempotent, uploaded
 from apps.benchmarks.selectors import benchmarks
 from apps.core.api import Paged, router
 from apps.core.errors import ApiError
 from apps.core.paging import keyset_page
-from apps.datasets.api import uploaded
 from apps.runs import schemas, selectors, services
 from apps.runs.from_file import run_file
 from apps.runs.models import Attempt, Run

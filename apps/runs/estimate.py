@@ -11,7 +11,7 @@ from django.db.models.functions import Cast, Length
 from django.utils import timezone
 
 from apps.accounts.models import Workspace
-from apps.agents.prices import Usage, list_rates, vendor_of
+from apps.agents.prices import PriceBook, Usage, vendor_of
 from apps.agents.providers import find_model, providers_of
 from apps.benchmarks.services import Design
 from apps.datasets import selectors
@@ -20,7 +20,7 @@ from apps.grading.definitions import LlmJudge
 from apps.grading.llm_judge import PROMPT
 from apps.grading.statistics.intervals import detectable_difference
 from apps.runs.criteria import criteria_sets
-from apps.traces.store import sum_known
+from apps.traces.spans import sum_known
 
 CHARACTERS_A_TOKEN = 4
 ANSWER_TOKENS = 300
@@ -59,10 +59,11 @@ def estimate(*, workspace: Workspace, design: Design, repeats: int) -> Estimate:
                 judge_calls += count
 
     providers, costs, unpriced = providers_of(workspace.organization), [], set()
+    prices = PriceBook.of(workspace.organization_id)
     for (name, usage), count in calls.items():
         try:
             model = find_model(providers, name)
-            rates = list_rates(vendor_of(model.provider), model.name, at=timezone.now())
+            rates = prices.rates(vendor_of(model.provider), model.name, timezone.now())
         except ValidationError:
             rates = None
         if rates:

@@ -5,12 +5,13 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import User, WorkspaceModel
+from apps.agents.prices import PriceBook
 from apps.agents.specs import AgentSpec
 from apps.benchmarks.models import Axis, Benchmark
+from apps.core.fields import Exact
 from apps.core.ids import new_id
 from apps.datasets.models import Revision, Version
 from apps.grading.models import CriterionRevision
-from apps.traces.models import Money
 
 
 class Status(models.TextChoices):
@@ -75,6 +76,10 @@ class Run(WorkspaceModel):
     @cached_property
     def specs(self) -> list[AgentSpec]:
         return [AgentSpec.model_validate(value) for value in self.axis_values]
+
+    @cached_property
+    def prices(self) -> PriceBook:
+        return PriceBook.of(self.workspace.organization_id)
 
     @property
     def axis_noun(self) -> str:
@@ -148,8 +153,8 @@ class Attempt(models.Model):
     error = models.TextField(db_default="")
     seconds = models.FloatField(null=True)
     session_id = models.UUIDField(null=True)
-    cost = Money(null=True)
-    judge_cost = Money(null=True)
+    cost = Exact(null=True)
+    judge_cost = Exact(null=True)
     unpriced_calls = models.PositiveIntegerField(db_default=0)
 
     class Meta:

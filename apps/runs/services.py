@@ -8,7 +8,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 from pydantic import Field
 
-from apps.accounts.models import User
+from apps.accounts.models import User, Workspace
 from apps.agents.providers import find_model, providers_of
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.selectors import datasets_of
@@ -18,8 +18,9 @@ from apps.datasets import selectors as dataset_selectors
 from apps.datasets.models import Dataset, Revision, Version
 from apps.engine.calls import DEFAULT_TIMEOUT
 from apps.runs.criteria import check_gradable
-from apps.runs.models import Attempt, Cell, Lease, Run, Status, StopReason
+from apps.runs.models import Attempt, Cell, Grade, Lease, Run, Status, StopReason
 from apps.runs.summary import summarise
+from apps.traces.models import Session
 
 MOST_REPEATS = 5
 MOST_CONCURRENCY = 10_000
@@ -154,3 +155,33 @@ def end_if_over(*, run: Run) -> None:
     run.finished_at = timezone.now()
     run.summary, run.summary_expires_at = summarise(run).model_dump(mode="json"), None
     run.save()
+
+
+@transaction.atomic
+def refresh_costs(*, workspace: Workspace) -> None:
+    """Brings finished runs' costs in line with their traces, after a repricing."""
+    attempts, grades, sessions = (model._meta.db_table for model in (Attempt, Grade, Session))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""WITH traced AS (
+                    SELECT attempt.id, own.cost, judges.cost AS judge_cost,
+                        own.unpriced_calls + coalesce(judges.unpriced, 0) AS unpriced_calls
+                    FROM {attempts} attempt JOIN {sessions} own ON own.id = attempt.session_id,
+                    LATERAL (SELECT sum(cost) AS cost, sum(unpriced_calls) AS unpriced
+                        FROM {grades} JOIN {sessions} judge ON judge.id = session_id
+                        WHERE attempt_id = attempt.id) judges
+                    WHERE run_id IN (SELECT id FROM {Run._meta.db_table}
+                        WHERE workspace_id = %s AND finished_at IS NOT NULL)),
+                changed AS (UPDATE {attempts} old
+                    SET (cost, judge_cost, unpriced_calls) = (new.cost, new.judge_cost,
+                        new.unpriced_calls)
+                    FROM traced new WHERE new.id = old.id
+                      AND (old.cost, old.judge_cost, old.unpriced_calls)
+                          IS DISTINCT FROM (new.cost, new.judge_cost, new.unpriced_calls)
+                    RETURNING run_id)
+                SELECT DISTINCT run_id FROM changed""",
+            [workspace.id],
+        )
+        for run in Run.objects.filter(id__in=[row[0] for row in cursor.fetchall()]):
+            run.summary = summarise(run).model_dump(mode="json")
+            run.save(update_fields=["summary"])

@@ -15,7 +15,7 @@ from apps.grading.statistics.comparison import Tally, compare
 from apps.runs import results
 from apps.runs.marks import FILTERS, MARKS_SQL, tallies
 from apps.runs.models import Attempt, Grade, Run
-from apps.traces.store import sum_known
+from apps.traces.spans import sum_known
 
 WORTH_KEEPING_SECONDS = 0.1
 

@@ -1,14 +1,17 @@
-"""Span attributes, compressed a turn at a time: its calls repeat most of each other's text."""
+"""Spans' detail, compressed a turn at a time: its calls repeat most of each other's text."""
 
 import threading
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import orjson
 import zstandard
 
-from apps.traces.models import Body, Call
-from apps.traces.spans import Span
+from apps.traces.models import Body
+from apps.traces.spans import Detail, Span
+
+# Reading one call unpacks its whole body.
+FULL_BYTES = 512 * 1024
 
 
 class _Codec(threading.local):
@@ -19,13 +22,32 @@ class _Codec(threading.local):
 _codec = _Codec()
 
 
-def pack(spans: Iterable[Span]) -> bytes:
-    by_span = {str(span.span_id): span.attributes for span in spans}
-    return _codec.compressor.compress(orjson.dumps(by_span))
+class Packed(NamedTuple):
+    spans: list[Span]
+    data: bytes
 
 
-def attributes_of(calls: Iterable[Call]) -> list[dict[str, Any]]:
-    calls = list(calls)
-    stored = Body.objects.filter(id__in={call.body_id for call in calls})
-    bodies = {body.id: orjson.loads(zstandard.decompress(body.data)) for body in stored}
-    return [bodies[call.body_id][str(call.span_id)] for call in calls]
+def pack(spans: list[Span]) -> Iterator[Packed]:
+    lines: list[bytes] = []
+    start = size = 0
+    for end, span in enumerate(spans, 1):
+        lines.append(b"%d %b" % (span.span_id, orjson.dumps(span.detail)))
+        size += len(lines[-1])
+        if size >= FULL_BYTES or end == len(spans):
+            yield Packed(spans[start:end], _codec.compressor.compress(b"\n".join(lines)))
+            lines, start, size = [], end, 0
+
+
+def details_of(spans: Iterable[Span]) -> dict[Span, Detail]:
+    """A span that has been removed meanwhile has no attributes."""
+    found: dict[Span, Detail] = {}
+    wanted: dict[int, dict[int, list[Span]]] = {}
+    for span in spans:
+        found[span] = {"attributes": {}}
+        wanted.setdefault(span.body_id, {}).setdefault(span.span_id, []).append(span)
+    for body_id, data in Body.objects.filter(id__in=wanted).values_list("id", "data"):
+        for line in zstandard.decompress(data).split(b"\n"):
+            span_id, _, detail = line.partition(b" ")
+            for span in wanted[body_id].get(int(span_id), ()):
+                found[span] = orjson.loads(detail)
+    return found

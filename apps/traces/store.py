@@ -1,70 +1,225 @@
+"""Writing spans. Storing is idempotent, and does not depend on order or batching."""
+
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field
 from uuid import UUID
 
-from apps.core.bulk import copy_rows, reserve_ids
-from apps.core.text import excerpt
-from apps.traces import bodies
-from apps.traces.models import Body, Call, Session, Summary, Turn
+from django.db import transaction
+
+from apps.core.bulk import copy_models, copy_rows, reserve_ids, update_models
+from apps.core.locks import lock_keys
+from apps.traces import bodies, calls, rollups, words
+from apps.traces.conversation import exchanges
+from apps.traces.models import Body, Label, Session, Source, Turn, Words
 from apps.traces.spans import Span
+from apps.traces.summaries import Digest, absorb, only_grew
 
-N = TypeVar("N")
-SUMMARY = [field.name for field in Summary._meta.fields]
-CALL = [field.name for field in Call._meta.fields if field.column]
-
-
-def session_id_of(workspace_id: UUID, trace_id: UUID) -> UUID:
-    return trace_id
+# Each turn and session in a transaction takes one of PostgreSQL's limited advisory locks.
+TURNS_AT_ONCE = 256
+SPANS_AT_ONCE = 5000
 
 
-def sum_known(values: Iterable[Any]) -> Any:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
+@dataclass
+class Change:
+    """One turn's part in a transaction."""
+
+    turn: Turn
+    new: list[Span] = field(default_factory=list)
+    packed: list[bodies.Packed] = field(default_factory=list)
+    before: Turn | None = None
+    altered: list[Span] = field(default_factory=list)
+    external_id: str = ""
+    words: str | None = None
 
 
-def store_spans(workspace_id: UUID, spans: Sequence[Span], *, source: str) -> None:
-    """Stores whole turns, each as a session of its own."""
-    by_trace: dict[UUID, list[Span]] = defaultdict(list)
+def store_spans(workspace_id: UUID, spans: Iterable[Span], *, source: str = Source.REAL) -> int:
+    """Returns how many were new. A turn keeps the source that it was first stored with."""
+    stored = 0
+    for group in _by_trace(spans):
+        # Worked out before any lock is held.
+        # It is redone only for the turns that turn out to exist.
+        changes = [_new_turn(workspace_id, source, each) for each in group]
+        with transaction.atomic():
+            known = lock_turns(workspace_id, [change.turn.trace_id for change in changes])
+            stored += write(_merged(changes, known))
+    return stored
+
+
+def store_own_spans(workspace_id: UUID, spans: Iterable[Span], *, source: str) -> None:
+    """For the engine's calls. Nobody else knows their trace ids, so they need no locks."""
+    changes = [
+        _new_turn(workspace_id, source, each) for group in _by_trace(spans) for each in group
+    ]
+    if changes:
+        with transaction.atomic(savepoint=False):
+            write(_merged(changes, _turns(workspace_id, [each.turn.trace_id for each in changes])))
+
+
+def lock_turns(workspace_id: UUID, trace_ids: Collection[UUID]) -> list[Turn]:
+    """Whoever changes a turn locks it first, even if it does not exist yet, and sessions after."""
+    lock_keys(trace_id.int ^ workspace_id.int for trace_id in trace_ids)
+    return _turns(workspace_id, trace_ids)
+
+
+def lock_sessions(session_ids: Iterable[UUID]) -> None:
+    lock_keys(session_id.int for session_id in session_ids)
+
+
+def _turns(workspace_id: UUID, trace_ids: Collection[UUID]) -> list[Turn]:
+    return list(Turn.objects.filter(workspace_id=workspace_id, trace_id__any=list(trace_ids)))
+
+
+def _by_trace(spans: Iterable[Span]) -> Iterator[list[list[Span]]]:
+    traces: dict[UUID, dict[int, Span]] = defaultdict(dict)
     for span in spans:
-        by_trace[span.trace_id].append(span)
-    if not by_trace:
-        return
-    ids = zip(reserve_ids(Turn, len(by_trace)), reserve_ids(Body, len(by_trace)), strict=True)
-    sessions, turns, packed, calls = [], [], [], []
-    for (turn_id, body_id), (trace_id, steps) in zip(ids, by_trace.items(), strict=True):
-        summary = _summary(workspace_id, steps, source)
-        sessions.append((trace_id, *summary))
-        turns.append((turn_id, trace_id, trace_id, *summary))
-        packed.append((body_id, turn_id, bodies.pack(steps)))
-        calls += [_call(turn_id, body_id, step) for step in steps]
-    copy_rows(Session, ["id", *SUMMARY], sessions)
-    copy_rows(Turn, ["id", "trace_id", "session", *SUMMARY], turns)
-    copy_rows(Body, ["id", "turn", "data"], packed)
-    copy_rows(Call, CALL, calls)
+        traces[span.trace_id].setdefault(span.span_id, span)
+    group: list[list[Span]] = []
+    size = 0
+    for trace in traces.values():
+        if len(group) == TURNS_AT_ONCE or size >= SPANS_AT_ONCE:
+            yield group
+            group, size = [], 0
+        group.append(list(trace.values()))
+        size += len(trace)
+    if group:
+        yield group
 
 
-def _summary(workspace_id: UUID, steps: list[Span], source: str) -> tuple[Any, ...]:
-    return (
-        workspace_id,
-        min(step.started_at for step in steps),
-        max(step.ended_at for step in steps),
-        *map(sum_known, zip(*(step.usage for step in steps), strict=True)),
-        len(steps),
-        len(steps),
-        sum(bool(step.error) for step in steps),
-        sum(step.cost is None and not step.error for step in steps),
-        sum_known(step.cost for step in steps),
-        source,
-        steps[0].agent,
-        excerpt(steps[0].input_text, 160),
+def _new_turn(workspace_id: UUID, source: str, spans: list[Span]) -> Change:
+    turn = Turn(workspace_id=workspace_id, source=source, trace_id=spans[0].trace_id, suppliers=[])
+    digest = Digest(turn, spans)
+    change = Change(turn, spans, list(bodies.pack(spans)), external_id=digest.external_id)
+    if source == Source.REAL:
+        change.words = words.as_vector(digest.question or "", digest.answer or "")
+    return change
+
+
+def _merged(changes: list[Change], known: list[Turn]) -> list[Change]:
+    by_trace = {change.turn.trace_id: change for change in changes}
+    stored, reworded = calls.spans_of(known), []
+    for turn in known:
+        arrived, old = by_trace.pop(turn.trace_id), stored[turn.id]
+        seen = {span.span_id for span in old}
+        if new := [span for span in arrived.new if span.span_id not in seen]:
+            change, digest = revise(turn, old, new)
+            is_same = len(new) == len(arrived.new)
+            change.packed = arrived.packed if is_same else list(bodies.pack(new))
+            by_trace[turn.trace_id] = change
+            if turn.source == Source.REAL and (digest.question or digest.answer):
+                reworded.append((change, digest))
+    earlier = exchanges([change.before for change, _ in reworded if change.before], stored)
+    for (change, digest), said in zip(reworded, earlier, strict=True):
+        change.words = words.as_vector(
+            digest.question or said.question, digest.answer or said.answer
+        )
+    return list(by_trace.values())
+
+
+def revise(
+    turn: Turn, stored: list[Span], new: Sequence[Span] = (), altered: Iterable[Span] = ()
+) -> tuple[Change, Digest]:
+    """A locked turn, worked out afresh from all its spans."""
+    change = Change(copy(turn), list(new), before=turn)
+    states = [calls.changing(span) for span in stored]
+    digest = Digest(change.turn, [*stored, *new])
+    recounted = (s for s, state in zip(stored, states, strict=True) if calls.changing(s) != state)
+    change.altered = list({*altered, *recounted})
+    if turn.source == Source.REAL:
+        change.external_id = digest.external_id
+    else:  # An attempt points at its session, whatever id the tested agent exports.
+        change.turn.session_id = turn.session_id
+    return change, digest
+
+
+def write(changes: list[Change]) -> int:
+    """Returns how many spans it added."""
+    if not changes:
+        return 0
+    added = [change.turn for change in changes if not change.before]
+    revised = [change.turn for change in changes if change.before]
+    for turn, turn_id in zip(added, reserve_ids(Turn, len(added)), strict=True):
+        turn.id = turn_id
+    packed = [each for change in changes for each in change.packed]
+    body_ids = reserve_ids(Body, len(packed))
+    for body, body_id in zip(packed, body_ids, strict=True):
+        for span in body.spans:
+            span.body_id = body_id
+
+    rollups.subtract([turn.id for turn in revised])
+    copy_rows(Body, ["id", "data"], zip(body_ids, (body.data for body in packed), strict=True))
+    calls.insert((change.turn, span) for change in changes for span in change.new)
+    calls.update((change.turn, span) for change in changes for span in change.altered)
+    copy_models(added)
+    update_models(revised)
+    rollups.add([change.turn.id for change in changes])
+    _write_words([change for change in changes if change.words is not None])
+    _write_sessions(changes)
+    return sum(len(change.new) for change in changes)
+
+
+def _write_words(changes: list[Change]) -> None:
+    if outdated := [change.turn.id for change in changes if change.before]:
+        Words.objects.filter(turn_id__any=outdated).delete()
+    if changes:
+        copy_rows(Words, ["turn", "words"], ((each.turn.id, each.words) for each in changes))
+
+
+def _write_sessions(changes: list[Change]) -> None:
+    ids = {turn.session_id for each in changes for turn in (each.turn, each.before) if turn}
+    # A new turn with no session id is a new session, which its own lock covers.
+    shared = ids - {
+        each.turn.session_id for each in changes if not (each.before or each.external_id)
+    }
+    lock_sessions(shared)
+    sessions = (
+        {each.id: each for each in Session.objects.filter(id__any=list(shared))} if shared else {}
+    )
+    known = set(sessions)
+    stale: set[UUID] = set()
+    for change in changes:
+        turn, before = change.turn, change.before
+        if turn.session_id not in sessions:
+            sessions[turn.session_id] = _blank_session(turn, change.external_id)
+        if before and before.session_id != turn.session_id:
+            stale.add(before.session_id)
+            _move_labels(before, turn.session_id)
+            before = None
+        if before and not only_grew(before, turn):
+            stale.add(turn.session_id)
+        absorb(sessions[turn.session_id], turn, before)
+    if stale:
+        _recount(sessions, stale)
+    for session in sessions.values():
+        session.listed_at = session.listed_at if session.id in known else session.started_at
+    copy_models([each for each in sessions.values() if each.id not in known])
+    update_models([each for each in sessions.values() if each.id in known])
+
+
+def _blank_session(like: Turn | Session, external_id: str) -> Session:
+    return Session(
+        id=like.session_id if isinstance(like, Turn) else like.id,
+        workspace_id=like.workspace_id,
+        source=like.source,
+        external_id=external_id,
+        listed_at=like.started_at if isinstance(like, Turn) else like.listed_at,
     )
 
 
-def _call(turn_id: int, body_id: int, span: Span) -> tuple[Any, ...]:
-    return (
-        *(turn_id, span.span_id, span.parent_id, body_id, span.started_at, span.ended_at),
-        *span.usage,
-        *(span.kind, span.name, span.provider, span.model, span.error),
-        *(span.cost, span.rates and list(span.rates)),
-    )
+def _move_labels(turn: Turn, session_id: UUID) -> None:
+    Label.objects.filter(session_id=turn.session_id, turn=turn).update(session_id=session_id)
+
+
+def _recount(sessions: dict[UUID, Session], stale: set[UUID]) -> None:
+    for session_id in stale:
+        sessions[session_id] = _blank_session(
+            sessions[session_id], sessions[session_id].external_id
+        )
+    for turn in Turn.objects.filter(session_id__any=list(stale)).order_by("started_at").iterator():
+        absorb(sessions[turn.session_id], turn)
+    if emptied := [session_id for session_id in stale if not sessions[session_id].turn_count]:
+        Label.objects.filter(session_id__any=emptied).delete()
+        Session.objects.filter(id__any=emptied).delete()
+        for session_id in emptied:
+            del sessions[session_id]

@@ -60,7 +60,7 @@ def repeated(name: str, help: str, **settings: Any) -> Argument:
 
 def identifier(value: str) -> str:
     """An id goes into a path, where other text could name another endpoint."""
-    if len(value) != 36 or value.lower().strip("0123456789abcdef-"):
+    if len(value) not in (32, 36) or value.lower().strip("0123456789abcdef-"):
         raise argparse.ArgumentTypeError(f"“{value}” is not an id")
     return value
 

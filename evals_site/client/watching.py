@@ -6,7 +6,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
-from evals_site.client.command import Outcome, say
+from evals_site.client.command import ClientError, Outcome, say
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
@@ -32,14 +32,27 @@ def watch(server: Server, run_id: str) -> Outcome:
 
 
 def wait_for_end(server: Server, run_id: str) -> Any:
+    _show_progress(server, f"/runs/{run_id}/progress")
+    return server.get(f"/runs/{run_id}/status")
+
+
+def follow_operation(server: Server, operation_id: str) -> Any:
+    ended = _show_progress(server, f"/operations/{operation_id}")
+    if ended["status"] != "COMPLETED":
+        raise ClientError(_printable(ended["summary"] or "Someone stopped it."))
+    say(_printable(ended["summary"]) + "\n" + server.origin + ended["path"])
+    return {"id": ended["id"], **ended["result"]}
+
+
+def _show_progress(server: Server, path: str) -> Any:
     began = logged = time.monotonic()
     on_terminal = sys.stderr.isatty()
-    while not (progress := server.get(f"/runs/{run_id}/progress"))["finishedAt"]:
+    while not (progress := server.get(path))["finishedAt"]:
         now, left = time.monotonic(), progress["secondsLeft"]
         line = f"{progress['done']:,} of {progress['total']:,}"
         line += "" if left is None else f", about {left:,.0f} s left"
         if on_terminal:
-            bar = "█" * (BAR_WIDTH * progress["done"] // progress["total"])
+            bar = "█" * (BAR_WIDTH * progress["done"] // (progress["total"] or 1))
             print(f"\r\033[K{bar:░<{BAR_WIDTH}} {line}", end="", file=sys.stderr, flush=True)
         elif now - logged > LOG_EVERY_SECONDS:
             say(line)
@@ -48,7 +61,7 @@ def wait_for_end(server: Server, run_id: str) -> Any:
         time.sleep(min(max((now - began if left is None else left) / 4, 0.04), 1))
     if on_terminal:
         print("\r\033[K", end="", file=sys.stderr)
-    return server.get(f"/runs/{run_id}/status")
+    return progress
 
 
 def report(server: Server, run: dict[str, Any]) -> Outcome:

@@ -11,7 +11,8 @@ from apps.accounts.models import ApiKey
 from apps.agents.models import Provider
 from apps.core.uploads import store_upload
 from apps.engine.services import try_model
-from apps.traces.models import Session
+from apps.traces.intake import start_import
+from apps.traces.models import SavedView, Session, Turn
 from evals_site.api import evals_api, manage_api
 from tests.support import factories
 
@@ -66,7 +67,12 @@ def fill(workspace):
     upload = store_upload(
         workspace_id=workspace.id, name="a.csv", stream=BytesIO(content), size=len(content)
     )
+    user = organization.memberships.earliest("id").user
     return {
+        "trace_id": Turn.objects.within(workspace)[0].trace_id,
+        "view_id": SavedView.objects.create(workspace=workspace, name="Errors").id,
+        "price_id": organization.prices.create(model="own", input=1, output=1).id,
+        "operation_id": start_import(workspace=workspace, user=user, upload=upload).id,
         "workspace": workspace.slug,
         "token": "unknown",
         "number": 1,

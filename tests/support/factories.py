@@ -3,12 +3,16 @@ from apps.accounts.actors import actor_for
 from apps.accounts.models import KEY_CAPABILITIES
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design, save_benchmark
+from apps.core.models import Operation
+from apps.core.operations import perform
 from apps.datasets import services as datasets
 from apps.datasets.content import TaskContent
 from apps.engine import loop
 from apps.grading.definitions import parse_definitions
+from apps.overview import tasks as overview_tasks  # noqa: F401 (registers operations)
 from apps.runs.execution.worker import work_on
 from apps.runs.services import RunOptions, start_run
+from apps.traces import tasks as trace_tasks  # noqa: F401
 
 PASSWORD = "a long test password"
 JUDGE = {"name": "Polite", "kind": "llm_judge", "instructions": "Be polite.", "output": "pass_fail"}
@@ -64,3 +68,10 @@ def finish(run):
 
 def evaluate(dataset, *models, judge_model="", **options):
     return finish(make_run(make_benchmark(dataset, *models, judge_model=judge_model), **options))
+
+
+def finish_operations():
+    """Does the queued long work in this process, and returns the latest."""
+    for queued in Operation.objects.filter(finished_at=None):
+        perform(queued.id)
+    return Operation.objects.latest("created_at")

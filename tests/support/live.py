@@ -2,11 +2,12 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -89,6 +90,16 @@ class LiveServer:
                 process.kill()
         if not named:
             self.process.wait()
+
+    @contextmanager
+    def without_database(self):
+        """The launcher is held still meanwhile, or it would start the database again at once."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            self.kill("postgres")
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def manage(self, *arguments, **environment):
         return self._run("evals-site", arguments, environment)

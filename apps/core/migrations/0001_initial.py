@@ -1,4 +1,5 @@
 import apps.core.ids
+import django.core.serializers.json
 from django.db import migrations, models
 
 
@@ -10,6 +11,29 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name='Operation',
+            fields=[
+                ('id', models.UUIDField(default=apps.core.ids.new_id, editable=False, primary_key=True, serialize=False)),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('workspace_id', models.UUIDField()),
+                ('user_id', models.UUIDField(null=True)),
+                ('kind', models.CharField(max_length=60)),
+                ('title', models.TextField()),
+                ('arguments', models.JSONField(encoder=django.core.serializers.json.DjangoJSONEncoder)),
+                ('status', models.CharField(choices=[('RUNNING', 'Running'), ('COMPLETED', 'Completed'), ('FAILED', 'Failed'), ('STOPPED', 'Stopped')], db_index=True, default='RUNNING', max_length=10)),
+                ('done', models.BigIntegerField(default=0)),
+                ('total', models.BigIntegerField(default=0)),
+                ('summary', models.TextField(blank=True)),
+                ('path', models.TextField(blank=True)),
+                ('result', models.JSONField(default=dict, encoder=django.core.serializers.json.DjangoJSONEncoder)),
+                ('started_at', models.DateTimeField(null=True)),
+                ('finished_at', models.DateTimeField(null=True)),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
         migrations.CreateModel(
             name='Upload',
             fields=[

@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
+from typing import Any
+from uuid import UUID
 
 from django import template
 from django.utils import dateformat, timezone
@@ -17,6 +19,7 @@ register = template.Library()
 register.filter("markdown", render_markdown)
 register.filter("excerpt", text.excerpt)
 register.filter("counted", text.counted)
+register.filter("as_uuid", lambda value: UUID(value))
 
 UNKNOWN = "—"
 
@@ -35,6 +38,42 @@ def money(value: Decimal | float | None) -> str:
         return f"${value:,.2f}"
     digits = f"{value:.{2 - math.floor(math.log10(value))}f}"
     return f"${digits[:4]}{digits[4:].rstrip('0')}"
+
+
+@register.filter
+def exact_money(value: Decimal | None) -> str:
+    if value is None:
+        return UNKNOWN
+    whole, _, cents = f"{value.normalize():,f}".partition(".")
+    return f"${whole}.{cents:0<2}"
+
+
+@register.filter
+def cost(value: Decimal | float | None, unpriced_calls: int = 0) -> str:
+    """With a plus where calls with no price would add to it."""
+    if value is None:
+        return format_html('<span title="No call has a known price">{}</span>', UNKNOWN)
+    if not unpriced_calls:
+        return money(value)
+    why = f"{text.counted(unpriced_calls, 'call')} with no known price"
+    return format_html('{}<span title="{}">+</span>', money(value), why)
+
+
+@register.filter
+def tokens(usage: Any) -> str:
+    if not (usage.input_tokens or usage.output_tokens):
+        return UNKNOWN
+    return f"{number(usage.input_tokens)} → {number(usage.output_tokens)}"
+
+
+@register.filter
+def cut_at(whole: str, length: int) -> str:
+    more = len(whole) - length
+    return (
+        whole
+        if more <= 0
+        else f"{whole[:length]}\n[Cut here: {more:,} more characters are stored.]"
+    )
 
 
 @register.filter

@@ -48,11 +48,12 @@ class Migration(migrations.Migration):
                 ('context', models.JSONField(default=dict)),
                 ('metadata', models.JSONField(default=dict)),
                 ('criteria', models.JSONField(default=list)),
+                ('origin', models.JSONField(null=True)),
                 ('dataset', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='revisions', to='datasets.dataset')),
             ],
             options={
                 'verbose_name': 'task',
-                'indexes': [models.Index(fields=['dataset', 'position'], name='revision_order'), models.Index(fields=['dataset', 'first_version'], name='revision_added'), models.Index(condition=models.Q(('until_version__isnull', False)), fields=['dataset', 'until_version'], name='revision_retired')],
+                'indexes': [models.Index(condition=models.Q(('origin__isnull', False)), fields=['dataset'], name='revision_copied'), models.Index(fields=['dataset', 'position'], name='revision_order'), models.Index(fields=['dataset', 'first_version'], name='revision_added'), models.Index(condition=models.Q(('until_version__isnull', False)), fields=['dataset', 'until_version'], name='revision_retired')],
                 'constraints': [models.UniqueConstraint(fields=('task_id', 'first_version'), name='revision_unique')],
             },
         ),

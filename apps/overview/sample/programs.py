@@ -7,6 +7,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 
+from apps.overview.sample import shop
+
 SUM = re.compile(r"(-?\d{1,30}) *([-+*]) *(-?\d{1,30})")
 ORDER = re.compile(r"\$(?P<price>\d{1,9}\.\d\d) each and came (?P<days>\d{1,9}) days ago")
 RETURNED = re.compile(r"(\d{1,9}) arrived broken|no longer want (\d{1,9})")
@@ -45,6 +47,18 @@ def _small_talk(question: str) -> str:
     return "I am a sample program. I can only work out refunds and sums."
 
 
+def look_up_help(question: str) -> list[str]:
+    """The two articles that share most words with the question, if they share any."""
+    words = set(re.findall(r"[a-z-]{4,}", question.lower())) - {*shop.GOODS, "with", "your"}
+    shared = {article: sum(word in article.lower() for word in words) for article in shop.HELP}
+    return sorted(filter(shared.get, shared), key=shared.__getitem__, reverse=True)[:2]
+
+
+def help_desk(question: str) -> str:
+    articles = look_up_help(question)
+    return f"Thank you for asking. {articles[0]}" if articles else "I do not know."
+
+
 def courtesy_judge(material: str) -> str:
     """Whatever the criterion says, it looks only for a polite word."""
     answer = GRADED_ANSWER.search(material)
@@ -59,5 +73,6 @@ PROGRAMS: dict[str, Callable[[str], str]] = {
     "hasty-clerk": partial(
         clerk, rules=frozenset({"courtesy", "members", "restocking", "shipping"}), slips=0.25
     ),
+    "help-desk": help_desk,
     "courtesy-judge": courtesy_judge,
 }

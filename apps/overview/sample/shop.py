@@ -12,6 +12,34 @@ Shipping is refunded only when the parcel came late."""
 GOODS = ("glasses", "mugs", "plates", "candles", "vases", "bowls", "lamps", "picture frames")
 OPENINGS = ("Hello.", "Hi there.", "Good morning.", "", "", "I need some help.")
 QUESTIONS = ("How much do I get back?", "What will my refund be?", "Can I get a refund?")
+# Each help article, and the ways that customers ask for it.
+HELP = {
+    "Delivery takes two to four working days. The tracking link is in your dispatch email.": (
+        "Where is my parcel with the {goods}?",
+        "How long does delivery take? I ordered {goods} on Monday.",
+        "My {goods} have not come yet. Can I track the delivery?",
+        "When will the parcel get here?",
+    ),
+    "Reset your password from the sign-in page. The link in the email works for one hour.": (
+        "I forgot my password and cannot sign in.",
+        "How do I reset the password for my account?",
+        "The sign-in page keeps refusing my password.",
+    ),
+    "We take cards and bank transfers. A declined card is not charged.": (
+        "My card was declined when I paid for the {goods}.",
+        "Can I pay by bank transfer?",
+        "Why was my card charged twice for the {goods}?",
+    ),
+    "Glasses, mugs, plates and bowls are dishwasher safe. Clean the rest with a cloth.": (
+        "Are the {goods} dishwasher safe?",
+        "How should I clean the {goods}?",
+    ),
+    "": (
+        "Can you wrap the {goods} as a gift?",
+        "Do you sell gift vouchers?",
+        "Could you add a birthday note to my gift?",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +53,11 @@ def refund_requests(seed: int) -> Iterator[Request]:
     rng = random.Random(seed)
     while True:
         yield _request(rng)
+
+
+def other_question(rng: random.Random) -> str:
+    question = rng.choice(rng.choice(list(HELP.values()))).format(goods=rng.choice(GOODS))
+    return f"{rng.choice(OPENINGS)} {question}".strip()
 
 
 def _request(rng: random.Random) -> Request:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from django.db import transaction
+from django.utils import timezone
 
 from apps.accounts.models import Workspace
 from apps.accounts.services import create_workspace, first_organization
@@ -14,7 +15,9 @@ from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
 from apps.grading.definitions import ExactMatch, LlmJudge
 from apps.overview.sample import shop
+from apps.overview.sample.chats import month_of_chats
 from apps.runs.services import RunOptions, start_run
+from apps.traces.intake import take_in
 
 CRITERIA = (
     ExactMatch(name="Right amount", match="number", weight=2),
@@ -23,15 +26,25 @@ CRITERIA = (
     ),
 )
 CLERKS = ("sample:basic-clerk", "sample:careful-clerk", "sample:hasty-clerk")
+PRICES = {
+    "basic-clerk": 5,
+    "careful-clerk": 15,
+    "hasty-clerk": 8,
+    "help-desk": 5,
+    "courtesy-judge": 1,
+}
 
 
 @transaction.atomic
 def add_sample_workspace() -> None:
     organization = first_organization()
     if not organization.workspaces.filter(is_sample=True).exists():
-        _evaluate_clerks(
-            create_workspace(organization=organization, name="Sample shop", is_sample=True)
-        )
+        workspace = create_workspace(organization=organization, name="Sample shop", is_sample=True)
+        for model, rate in PRICES.items():
+            rates = {"input": rate, "output": 4 * rate, "cache_read": rate / 10}
+            organization.prices.get_or_create(model=model, defaults=rates)
+        take_in(workspace, month_of_chats(timezone.now()))
+        _evaluate_clerks(workspace)
 
 
 def _evaluate_clerks(workspace: Workspace) -> None:

@@ -14,7 +14,7 @@ from apps.grading.definitions import Definition, ExactMatch
 from apps.grading.grader import Grader
 from apps.grading.verdicts import Evidence, Verdict, combine
 from apps.runs.models import Outcome, Run
-from apps.traces.store import sum_known
+from apps.traces.spans import sum_known
 
 OUTCOMES = {True: Outcome.PASSED, False: Outcome.FAILED, None: Outcome.JUDGE_ERROR}
 
@@ -66,7 +66,7 @@ async def advance(job: Job, run: Run, grader: Grader) -> None:
 async def _answer(job: Job, run: Run, grader: Grader) -> None:
     spec = run.specs[job.cell_number // run.repeats]
     messages = Question(job.messages, job.context).with_instructions(spec.instructions)
-    recording = job.agent_calls = Recording(run.workspace_id, agent=spec.label)
+    recording = job.agent_calls = Recording(run.workspace_id, spec.label, run.prices)
     try:
         model = find_model(grader.providers, spec.model)
         reply = await call_model(model, messages, recording, grader.patience)
@@ -94,7 +94,7 @@ async def _grade(job: Job, run: Run, grader: Grader) -> None:
     evidence = Evidence(job.messages, answer, job.expected, job.context, calls)
     grades, weighted = [], []
     for revision_id, criterion in job.criteria:
-        recording = Recording(run.workspace_id, agent=criterion.name)
+        recording = Recording(run.workspace_id, criterion.name, run.prices)
         try:
             verdict = await grader.grade(criterion, evidence, recording)
         finally:

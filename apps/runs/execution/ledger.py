@@ -23,7 +23,7 @@ from apps.runs.criteria import criteria_for
 from apps.runs.execution.jobs import Job
 from apps.runs.models import Attempt, Grade, Lease, Run, Status
 from apps.traces.models import Source
-from apps.traces.store import store_spans
+from apps.traces.store import store_own_spans
 
 LEASE_TIME = timedelta(seconds=10)
 RESUMED = ("answer", "tool_calls", "seconds", "session_id", "cost", "judge_cost", "unpriced_calls")
@@ -39,6 +39,7 @@ class Ledger:
         self.run, self.lease = run, lease
         self.organization = run.workspace.organization
         self.providers = providers_of(self.organization)
+        self.prices = run.prices  # Read now, since the event loop may not query.
         self._shared_criteria = dict(run.versions.values_list("dataset_id", "criteria"))
         self._criteria: dict[tuple[UUID, str], list[tuple[int, Definition]]] = {}
         self._batches = 0
@@ -80,8 +81,8 @@ class Ledger:
     def _write_calls(self, jobs: Sequence[Job]) -> None:
         agent = [span for job in jobs if job.agent_calls for span in job.agent_calls.spans]
         judges = [span for job in jobs for record in job.judge_calls for span in record.spans]
-        store_spans(self.run.workspace_id, agent, source=Source.RUN)
-        store_spans(self.run.workspace_id, judges, source=Source.JUDGE)
+        store_own_spans(self.run.workspace_id, agent, source=Source.RUN)
+        store_own_spans(self.run.workspace_id, judges, source=Source.JUDGE)
 
     def _write_results(self, jobs: Sequence[Job]) -> None:
         if not jobs:

@@ -1,5 +1,5 @@
+import apps.core.fields
 import apps.core.ids
-import apps.traces.models
 import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
@@ -87,8 +87,8 @@ class Migration(migrations.Migration):
                 ('error', models.TextField(db_default='')),
                 ('seconds', models.FloatField(null=True)),
                 ('session_id', models.UUIDField(null=True)),
-                ('cost', apps.traces.models.Money(null=True)),
-                ('judge_cost', apps.traces.models.Money(null=True)),
+                ('cost', apps.core.fields.Exact(null=True)),
+                ('judge_cost', apps.core.fields.Exact(null=True)),
                 ('unpriced_calls', models.PositiveIntegerField(db_default=0)),
                 ('revision', models.ForeignKey(on_delete=django.db.models.deletion.RESTRICT, related_name='attempts', to='datasets.revision')),
                 ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='attempts', to='runs.run')),

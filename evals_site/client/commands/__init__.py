@@ -1,5 +1,5 @@
 from evals_site.client.command import Command
-from evals_site.client.commands import benchmarks, datasets, runs
+from evals_site.client.commands import benchmarks, datasets, runs, traces
 
 GROUPS = {
     "datasets": "Import, edit and save datasets.",
@@ -7,10 +7,11 @@ GROUPS = {
     "criteria": "What grades a dataset's answers.",
     "benchmark": "Evaluations: datasets, and the values to compare on them.",
     "runs": "Start, watch and stop runs.",
+    "traces": "Real work: list, read and import it, and see what it cost.",
 }
 COMMANDS = [
     each
-    for module in (runs, datasets, benchmarks)
+    for module in (runs, datasets, benchmarks, traces)
     for each in vars(module).values()
     if isinstance(each, Command)
 ]

@@ -1,0 +1,105 @@
+"""Erasing one end user: their sessions, and on request the tasks that were copied from them."""
+
+from collections.abc import Iterator
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.fields.json import KT
+from django.utils.crypto import salted_hmac
+
+from apps.accounts import audit
+from apps.accounts.actors import Actor
+from apps.accounts.models import Workspace
+from apps.core.models import Operation
+from apps.core.operations import Progress, start_operation
+from apps.core.text import counted
+from apps.datasets.models import Revision
+from apps.runs.models import Attempt, Grade
+from apps.traces import removal
+from apps.traces.models import Session, Turn
+
+ERASED = "[erased]"
+
+
+def _pseudonym(user_id: str) -> str:
+    """The audit log must show that it was done without keeping the id."""
+    return "End user " + salted_hmac("erased user", user_id, algorithm="sha256").hexdigest()[:12]
+
+
+def copied_tasks(
+    workspace: Workspace, user_id: str, sessions: QuerySet[Session] | None = None
+) -> QuerySet[Revision]:
+    """Every revision, in every version. A session may have named its user only after the copy."""
+    theirs = Q(origin__userIds__has_any_keys=removal.stored_names(workspace, user_id))
+    if sessions is not None:
+        traces = Turn.objects.filter(session__in=sessions).values_list("trace_id", flat=True)
+        theirs |= Q(trace__any=[each.hex for each in traces])
+    copied = Revision.objects.filter(dataset__workspace=workspace, origin__isnull=False)
+    return copied.alias(trace=KT("origin__traceId")).filter(theirs)
+
+
+@transaction.atomic
+def start_erasure(
+    *, actor: Actor, workspace: Workspace, user_id: str, blank_tasks: bool
+) -> Operation:
+    sessions = removal.sessions_of_user(workspace, user_id)
+    # Once the sessions are gone, only the tasks themselves can say whose they were.
+    for task in copied_tasks(workspace, user_id, sessions).exclude(
+        id__in=copied_tasks(workspace, user_id)
+    ):
+        assert task.origin
+        task.origin["userIds"].append(user_id[:200])
+        task.save(update_fields=["origin"])
+    what = {"workspace": workspace.name, "sessions": sessions.count()}
+    audit.record(actor, "end_user.erased", _pseudonym(user_id), before=what)
+    if blank_tasks and (
+        task_ids := set(copied_tasks(workspace, user_id).values_list("task_id", flat=True))
+    ):
+        audit.record(
+            actor, "tasks.blanked", _pseudonym(user_id), before={"tasks": sorted(task_ids)}
+        )
+    return start_operation(
+        "erase",
+        "Erase an end user",
+        workspace_id=workspace.id,
+        user_id=actor.user.id,
+        end_user=user_id,
+        blank_tasks=blank_tasks,
+    )
+
+
+def erase(workspace: Workspace, end_user: str, blank_tasks: bool) -> Iterator[Progress]:
+    sessions = removal.sessions_of_user(workspace, end_user)
+    total = sessions.count()
+    for removed in removal.remove_sessions(sessions):
+        yield Progress(removed, total)
+    removal.forget_user_in_views(workspace, end_user)
+    copied = copied_tasks(workspace, end_user)
+    tasks = counted(copied.values("task_id").distinct().count(), "task")
+    summary = f"Erased {counted(total, 'session')}."
+    if copied.exists():
+        summary += f" Blanked {tasks}." if blank_tasks else f" Kept {tasks} copied from them."
+        if blank_tasks:
+            _blank(workspace, copied)
+    yield Progress(total, total, summary)
+
+
+def _blank(workspace: Workspace, revisions: QuerySet[Revision]) -> None:
+    """The one change that a saved version allows. Scores stay, and every text goes."""
+    attempts = Attempt.objects.filter(revision__in=revisions)
+    grades = Grade.objects.filter(attempt__in=attempts)
+    traced = [
+        each for rows in (attempts, grades) for each in rows.values_list("session_id", flat=True)
+    ]
+    for _ in removal.remove_sessions(
+        Session.objects.within(workspace).filter(id__any=list(filter(None, traced)))
+    ):
+        pass
+    with transaction.atomic():
+        grades.update(reason=ERASED, session_id=None)
+        attempts.exclude(answer=None).update(answer=ERASED)
+        attempts.exclude(error="").update(error=ERASED)
+        attempts.update(tool_calls=None, session_id=None)
+        revisions.update(
+            prompt=ERASED, golden=ERASED, earlier_messages=[], context={}, metadata={}, origin=None
+        )

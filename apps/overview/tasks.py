@@ -1,0 +1,18 @@
+from collections.abc import Iterator
+from datetime import datetime
+
+from apps.accounts.models import Workspace
+from apps.core.models import Operation
+from apps.core.operations import Progress, operation
+from apps.overview import erasure, repricing
+
+
+@operation("erase")
+def erase(work: Operation) -> Iterator[Progress]:
+    return erasure.erase(Workspace.objects.get(id=work.workspace_id), **work.arguments)
+
+
+@operation("reprice")
+def reprice(work: Operation) -> Iterator[Progress]:
+    since = work.arguments["since"] and datetime.fromisoformat(work.arguments["since"])
+    return repricing.reprice(Workspace.objects.get(id=work.workspace_id), since)

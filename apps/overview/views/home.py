@@ -1,0 +1,101 @@
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET
+
+from apps.accounts.access import SignedInRequest, WorkspaceRequest, signed_in, workspace_access
+from apps.accounts.actors import actors_of
+from apps.accounts.models import Capability
+from apps.core.pages import render_page
+from apps.core.templatetags import formats
+from apps.runs.headline import briefs
+from apps.runs.selectors import runs
+from apps.traces.charts import cost_charts
+from apps.traces.figures import Figures, Report
+from apps.traces.filters import TraceFilter
+from apps.traces.models import Session
+from apps.traces.views.filtering import filter_bar, filtered
+
+LATEST_RUNS = 6
+LISTED_AGENTS = 7
+
+
+class Stat(NamedTuple):
+    name: str
+    shown: str
+    change: str
+    is_worse: bool
+    page: str
+    query: str = ""
+
+
+@signed_in
+@require_GET
+def front_door(request: SignedInRequest) -> HttpResponse:
+    for actor in actors_of(request.user):
+        for workspace in actor.workspaces:
+            return redirect("overview:home", workspace.slug)
+    context = {"title": "No workspace yet", "message": "Ask an admin to add you to one."}
+    return render(request, "refusal.html", context)
+
+
+@workspace_access(Capability.READ)
+@require_GET
+@filtered("7d")
+def home(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
+    latest = briefs(runs(request.workspace).order_by("-id")[:LATEST_RUNS])
+    context = {"latest": latest, "is_live": any(not each.run.finished_at for each in latest)}
+    if not request.htmx and Session.objects.filter(wanted.scope).exists():
+        context |= filter_bar(request, wanted) | _real_work(wanted)
+    return render_page(request, "overview/home.html", context, "latest_runs")
+
+
+def _real_work(wanted: TraceFilter) -> dict[str, Any]:
+    report, earlier = Report(wanted, "agent"), replace(wanted, period=wanted.period.previous())
+    whole, agents = report.over_time(), report.groups(LISTED_AGENTS)
+    now, before = Figures.sum(whole), Report(earlier).total()
+    chats, chats_before = (each.sessions().count() for each in (wanted, earlier))
+    errors = (
+        None
+        if None in (now.error_rate, before.error_rate)
+        else (now.error_rate or 0) - (before.error_rate or 0)
+    )
+    stats = [
+        Stat("Chats", formats.number(chats), _change(chats, chats_before), False, "traces:list"),
+        Stat(
+            "Requests with an error",
+            formats.percent(now.error_rate),
+            "" if errors is None else f"{formats.signed_points(errors)} points",
+            (errors or 0) > 0.02,
+            "traces:list",
+            "f=errors>0",
+        ),
+        Stat("Cost", formats.money(now.cost), _change(now.cost, before.cost), False, "traces:cost"),
+        Stat(
+            "Median latency",
+            formats.duration(now.p50),
+            _change(now.p50, before.p50),
+            False,
+            "traces:cost",
+            "split=none",
+        ),
+        Stat(
+            "95th percentile",
+            formats.duration(now.p95),
+            _change(now.p95, before.p95),
+            False,
+            "traces:cost",
+            "split=none",
+        ),
+    ]
+    spend = cost_charts(report, whole, list(agents))["spend"]
+    return {"stats": stats, "total": now, "agents": list(agents.items()), "spend": spend}
+
+
+def _change(now: float | Decimal | None, before: float | Decimal | None) -> str:
+    if now is None or not before:
+        return ""
+    return f"{float(now) / float(before) - 1:+z,.0%}".replace("-", "−")

@@ -1,0 +1,171 @@
+from uuid import UUID
+
+from django.shortcuts import get_list_or_404, get_object_or_404
+from django.utils import timezone
+from ninja import Query
+
+from apps.accounts.api_access import ApiRequest, idempotent, uploaded
+from apps.core.api import OperationOut, Paged, Paging, router
+from apps.core.models import Operation
+from apps.core.paging import keyset_page
+from apps.traces import intake, schemas, selectors
+from apps.traces.bodies import details_of
+from apps.traces.conditions import METADATA
+from apps.traces.conversation import exchanges
+from apps.traces.figures import Report
+from apps.traces.models import Label, Turn
+from apps.traces.schemas import Counted, ModelCallOut, RecordOut, SessionOut, TurnOut, Window
+from apps.traces.tree import nest
+
+reads, writes = router("Traces"), router("Traces")
+
+
+@reads.get("/traces/sessions", response=Counted[SessionOut])
+def list_sessions(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> Counted[SessionOut]:
+    """Newest first, in the key's workspace unless `workspaceScope` says otherwise."""
+    wanted = query.wanted(request.auth)
+    page = selectors.session_page(wanted, query.cursor, query.limit)
+    labels = selectors.labels_of(page)
+    count, is_capped = selectors.capped_count(wanted.sessions())
+    return Counted[SessionOut](
+        items=[SessionOut.of(session, labels[session.id]) for session in page],
+        next_cursor=page.next_cursor,
+        total_count=count,
+        total_count_is_capped=is_capped,
+        window=Window.of(wanted.period),
+    )
+
+
+@reads.get("/traces/sessions/{session_id}", response=SessionOut)
+def get_session(request: ApiRequest, session_id: UUID) -> SessionOut:
+    """By its id, or by the id of one of its traces."""
+    session = selectors.get_session(request.auth.workspaces, session_id)
+    return SessionOut.of(session, selectors.labels_of([session])[session.id])
+
+
+@reads.get("/traces/sessions/{session_id}/turns", response=Paged[TurnOut])
+def list_turns(request: ApiRequest, session_id: UUID, query: Query[Paging]) -> Paged[TurnOut]:
+    """Oldest first, each with all its spans and their messages."""
+    session = selectors.get_session(request.auth.workspaces, session_id)
+    page = keyset_page(
+        session.turns.all(),
+        order=selectors.TURN_ORDER,
+        cursor=query.cursor,
+        limit=query.limit,
+        scope=session.id,
+    )
+    return Paged[TurnOut](items=_in_full(page.items), next_cursor=page.next_cursor)
+
+
+@reads.get("/traces/turns/{trace_id}", response=TurnOut)
+def get_turn(request: ApiRequest, trace_id: UUID) -> TurnOut:
+    turns = Turn.objects.within(request.auth.workspaces).filter(trace_id=trace_id)
+    return _in_full(get_list_or_404(turns)[:1])[0]
+
+
+def _in_full(turns: list[Turn]) -> list[TurnOut]:
+    found = exchanges(turns)
+    details = details_of(span for each in found for span in each.spans)
+    return [
+        TurnOut.of(
+            each.turn,
+            input=each.question,
+            output=each.answer,
+            passages=each.passages,
+            spans=[
+                schemas.CallDetail.of(node.span, details[node.span]) for node in nest(each.spans)
+            ],
+        )
+        for each in found
+    ]
+
+
+@reads.get("/traces/calls", response=Counted[ModelCallOut])
+def list_calls(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> Counted[ModelCallOut]:
+    """Model calls, newest first. Filters other than `model` apply to the call's turn."""
+    wanted = query.wanted(request.auth)
+    page = keyset_page(
+        wanted.model_calls().prefetch_related("turn"),
+        order=("-started_at", "-turn_id", "-span_id"),
+        cursor=query.cursor,
+        limit=query.limit,
+        scope="calls",
+    )
+    count, is_capped = selectors.capped_count(wanted.model_calls())
+    return Counted[ModelCallOut](
+        items=[ModelCallOut.of(call) for call in page],
+        next_cursor=page.next_cursor,
+        total_count=count,
+        total_count_is_capped=is_capped,
+        window=Window.of(wanted.period),
+    )
+
+
+@reads.get("/traces/filter-options", response=schemas.FilterOptions)
+def filter_options(request: ApiRequest, query: Query[schemas.TraceQuery]) -> object:
+    options = selectors.filter_options(query.wanted(request.auth))
+    named = {
+        f"{field}s": [{"id": id, "name": name} for id, name in each]
+        for field, each in options.items()
+    }
+    metadata = {
+        field.removeprefix(METADATA): [value for value, _ in each]
+        for field, each in options.items()
+        if field.startswith(METADATA)
+    }
+    return named | {"metadata": metadata}
+
+
+@reads.get("/analytics/records", response=Paged[RecordOut])
+def list_records(request: ApiRequest, query: Query[schemas.RecordQuery]) -> Paged[RecordOut]:
+    """One for each request to an agent, the last stored first."""
+    turns = query.wanted(request.auth).turns()
+    page = keyset_page(
+        turns, order=["-id"], cursor=query.cursor, limit=query.limit, scope="records"
+    )
+    rated = list(
+        Label.objects.filter(kind="feedback", session_id__any=[t.session_id for t in page])
+    )
+    records = [
+        RecordOut.of(
+            turn,
+            id=turn.trace_id.hex,
+            kind="root_task",
+            outcome="error" if turn.errors else "ok",
+            feedback=[each for each in rated if each.turn_id == turn.id],
+        )
+        for turn in page
+    ]
+    return Paged[RecordOut](items=records, next_cursor=page.next_cursor)
+
+
+@reads.get("/analytics/series", response=schemas.Series)
+def series(request: ApiRequest, query: Query[schemas.FiguresQuery]) -> schemas.Series:
+    """Spend, tokens, errors and latency by UTC day, or by hour for up to two days."""
+    with timezone.override("UTC"):
+        wanted = query.wanted(request.auth)
+        starts = wanted.period.starts
+    cells = Report(wanted, query.split).table()
+    items = [
+        schemas.FiguresOut.of(starts[bucket], group, figures) for bucket, group, figures in cells
+    ]
+    return schemas.Series(items=items, window=Window.of(wanted.period))
+
+
+@reads.get("/operations/{operation_id}", response=OperationOut)
+def get_operation(request: ApiRequest, operation_id: UUID) -> Operation:
+    """The progress of long work that the key's owner started, such as an import."""
+    workspace_ids = [workspace.id for workspace in request.auth.workspaces]
+    own = Operation.objects.filter(workspace_id__in=workspace_ids, user_id=request.auth.user.id)
+    return get_object_or_404(own, id=operation_id)
+
+
+@writes.post("/traces/import", response={201: OperationOut})
+@idempotent
+def import_traces(request: ApiRequest, body: schemas.TraceFileIn) -> OperationOut:
+    started = intake.start_import(
+        workspace=request.auth.workspace(body.workspace_id),
+        user=request.auth.user,
+        upload=uploaded(request, body.upload_id),
+    )
+    return OperationOut.model_validate(started)

@@ -1,0 +1,139 @@
+"""One condition on sessions or turns, such as `agent=support` or `cost>=0.5`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Self
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from apps.traces.models import Label
+
+FACETS = {
+    "agent": "Agent",
+    "model": "Model",
+    "user": "User",
+    "skill": "Skill",
+    "skill_version": "Skill version",
+    "environment": "Environment",
+    "release": "Release",
+    "tag": "Tag",
+    "tool": "Tool",
+}
+LABELS = dict(Label.Kind.choices)
+# The column, and how many of its units make one of the user's.
+NUMBERS = {
+    "cost": ("cost", 1),
+    "seconds": ("busy_ms", 1000),
+    "errors": ("errors", 1),
+    "model_calls": ("model_calls", 1),
+    "unpriced_calls": ("unpriced_calls", 1),
+    "input_tokens": ("input_tokens", 1),
+    "output_tokens": ("output_tokens", 1),
+}
+OPERATORS = {"eq": "=", "ne": "!=", "gte": ">=", "lte": "<=", "gt": ">", "lt": "<"}
+WORDS = {"eq": "is", "ne": "is not", "gte": "≥", "lte": "≤", "gt": ">", "lt": "<"}
+WRITTEN = re.compile(r"\s*([^=!<>]+?)\s*(!=|>=|<=|=|>|<)(.*)", re.DOTALL)
+METADATA = "metadata."
+MOST_CONDITIONS = 20
+
+
+def field_name(field: str) -> str:
+    known = FACETS.get(field) or LABELS.get(field)
+    return str(
+        known or field.removeprefix(METADATA)
+        if field not in NUMBERS
+        else field.replace("_", " ").capitalize()
+    )
+
+
+@dataclass(frozen=True)
+class Condition:
+    field: str
+    operator: str
+    value: str
+
+    def __post_init__(self) -> None:
+        if self.field in NUMBERS:
+            self.number()
+        elif not (self.is_facet or self.field in LABELS):
+            known = ", ".join([*FACETS, *LABELS, *NUMBERS, f"{METADATA}KEY"])
+            raise ValidationError(f"There is no filter “{self.field[:60]}”. There are: {known}.")
+        elif self.operator not in ("eq", "ne"):
+            raise ValidationError(f"{self.field} can only be compared with = or !=.")
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := WRITTEN.fullmatch(text)):
+            raise ValidationError(
+                f"Write the filter “{text[:60]}” like agent=support or cost>=0.5."
+            )
+        operator = next(name for name, sign in OPERATORS.items() if sign == match[2])
+        return cls(match[1], operator, match[3])
+
+    def __str__(self) -> str:
+        return f"{self.field}{OPERATORS[self.operator]}{self.value}"
+
+    @property
+    def is_facet(self) -> bool:
+        return self.field in FACETS or self.field.startswith(METADATA)
+
+    def in_words(self, workspace_id: UUID) -> str:
+        value = self.value
+        if self.field in LABELS and (ref := _as_id(value.partition(":")[0])):
+            label = Label.objects.filter(
+                workspace_id=workspace_id, kind=self.field, ref=ref
+            ).first()
+            value = " ".join([label.name if label else "unused", *value.split(":")[1:]])
+        return f"{field_name(self.field)} {WORDS[self.operator]} {value}"
+
+    def number(self) -> Decimal:
+        with suppress(InvalidOperation):
+            if 0 <= (number := Decimal(self.value.strip().lstrip("$"))) < 10**12:
+                return round(number, 12) * NUMBERS[self.field][1]
+        raise ValidationError(f"{self.field} needs a number, not “{self.value[:40]}”.")
+
+    def holds(self, session: str) -> Q:
+        """For `ne` it gives the condition that must not hold. `session` names the session's id."""
+        if self.is_facet:
+            return Q(facets__contains=[f"{self.field}={self.value}"])
+        if self.field in LABELS:
+            return Q(Exists(self._labels().filter(session_id=OuterRef(session))))
+        lookup = "exact" if self.operator in ("eq", "ne") else self.operator
+        column = NUMBERS[self.field][0]
+        return Q(
+            (f"{column}__{lookup}", self.number() if column == "cost" else float(self.number()))
+        )
+
+    def _labels(self) -> QuerySet[Label]:
+        """By id, name or value, or by `id:value`. `any` takes every label of the kind."""
+        labels = Label.objects.filter(kind=self.field)
+        first, _, value = self.value.partition(":")
+        if ref := _as_id(first):
+            return labels.filter(ref=ref, value=value) if value else labels.filter(ref=ref)
+        named = Q(name__iexact=self.value) | Q(value=self.value)
+        return labels if self.value == "any" else labels.filter(named)
+
+
+def _as_id(text: str) -> UUID | None:
+    with suppress(ValueError):
+        return UUID(text)
+    return None
+
+
+def all_of(conditions: Iterable[Condition], session: str) -> Q:
+    """Every condition holds, except that several values of one field are alternatives."""
+    combined = Q()
+    alternatives: dict[str, Q] = defaultdict(Q)
+    for condition in conditions:
+        holds = condition.holds(session)
+        if condition.operator == "eq":
+            alternatives[condition.field] |= holds
+        else:
+            combined &= ~holds if condition.operator == "ne" else holds
+    return combined & Q(*alternatives.values())

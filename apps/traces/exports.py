@@ -1,0 +1,63 @@
+"""Sessions and figures as files."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import orjson
+from django.utils import timezone
+
+from apps.core.paging import keyset_walk
+from apps.core.spreadsheets import csv_chunks
+from apps.traces import calls
+from apps.traces.bodies import details_of
+from apps.traces.figures import Figures, Report
+from apps.traces.models import Session, Turn
+from apps.traces.otlp.files import as_request
+from apps.traces.selectors import TURN_ORDER
+
+SESSION_COLUMNS = (
+    *("id", "external_id", "started_at", "title", "agent", "user_id", "turn_count", "model_calls"),
+    *("errors", "seconds", "input_tokens", "output_tokens", "cache_read_tokens", "cost"),
+    "unpriced_calls",
+)
+FIGURE_COLUMNS = (
+    *("requests", "failed", "model_calls", "input_tokens", "output_tokens", "cache_read_tokens"),
+    *("cost", "unpriced_calls", "cache_share", "error_rate", "p50", "p95", "p99"),
+)
+RENAMED = {"cost": "cost_usd", **{name: f"{name}_seconds" for name in ("p50", "p95", "p99")}}
+AT_ONCE = 50
+
+
+def sessions_as_csv(sessions: Iterable[Session]) -> Iterator[str]:
+    zone = timezone.get_current_timezone()  # The rows are made after the request has ended.
+
+    def row(session: Session) -> list[object]:
+        session.started_at = session.started_at.astimezone(zone)
+        return [getattr(session, name) for name in SESSION_COLUMNS]
+
+    return csv_chunks([RENAMED.get(name, name) for name in SESSION_COLUMNS], map(row, sessions))
+
+
+def sessions_as_otlp(sessions: Iterator[Session]) -> Iterator[bytes]:
+    """An export request on each line, as OpenTelemetry's collector writes them."""
+    while ids := [session.id for session in islice(sessions, AT_ONCE)]:
+        turns = keyset_walk(Turn.objects.filter(session_id__any=ids), order=TURN_ORDER)
+        while some := list(islice(turns, AT_ONCE)):
+            spans = [span for each in calls.spans_of(some).values() for span in each]
+            for start in range(0, len(spans), 10 * AT_ONCE):
+                yield (
+                    orjson.dumps(as_request(details_of(spans[start : start + 10 * AT_ONCE])))
+                    + b"\n"
+                )
+
+
+def figures_as_csv(report: Report) -> Iterator[str]:
+    starts = [timezone.localtime(start) for start in report.wanted.period.starts]
+
+    def row(bucket: int, group: str, figures: Figures) -> list[object]:
+        values = (getattr(figures, name) for name in FIGURE_COLUMNS)
+        rounded = (round(each, 4) if isinstance(each, float) else each for each in values)
+        return [starts[bucket], *([group] if report.split else []), *rounded]
+
+    header = ["start", *filter(None, [report.split]), *(RENAMED.get(n, n) for n in FIGURE_COLUMNS)]
+    return csv_chunks(header, (row(*cell) for cell in report.table()))

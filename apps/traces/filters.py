@@ -1,0 +1,148 @@
+"""Which sessions and turns someone is asking about. Pages and the API share it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Self
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db import connection
+from django.db.models import BooleanField, Func, Min, Q, QuerySet, Value
+from django.http import QueryDict
+
+from apps.accounts.models import Workspace
+from apps.core.errors import ApiError
+from apps.traces import words
+from apps.traces.conditions import MOST_CONDITIONS, Condition, all_of
+from apps.traces.models import Call, Rollup, Session, Source, Turn, Words
+from apps.traces.periods import PRESETS, Period
+from apps.traces.summaries import session_id_of
+
+LONGEST_QUERY = 500
+# Up to this many matches, a search starts from the word index; beyond it, from the newest rows.
+FEW_MATCHES = 4000
+TURNS, WORDS = Turn._meta.db_table, Words._meta.db_table
+ANY_SOURCE = "all"
+
+
+@dataclass(frozen=True)
+class TraceFilter:
+    workspaces: Sequence[Workspace]
+    period: Period
+    query: str = ""
+    conditions: Sequence[Condition] = ()
+    source: str = Source.REAL
+
+    def __post_init__(self) -> None:
+        if len(self.conditions) > MOST_CONDITIONS:
+            raise ValidationError(f"Use at most {MOST_CONDITIONS} filters.")
+        if len(self.query) > LONGEST_QUERY:
+            raise ValidationError(f"A search has at most {LONGEST_QUERY} characters.")
+        if self.source not in (*Source.values, ANY_SOURCE):
+            raise ValidationError(f"The source is one of {', '.join(Source.values)} or all.")
+        if self.query and not words.as_query(self.query):
+            raise ApiError(400, "A search needs a letter or a digit.", "SEARCH_NOT_TOKENIZABLE")
+
+    @classmethod
+    def from_page(cls, workspace: Workspace, given: QueryDict, *, default: str) -> Self:
+        values = {
+            name: str(given.get(name, "")) for name in ("from", "to", "period", "q", "source")
+        }
+        if values["from"] or values["to"]:
+            period = Period.between(
+                values, earliest=None if values["from"] else _earliest(workspace)
+            )
+        else:
+            preset = values["period"] if values["period"] in PRESETS else default
+            period = Period.named(
+                preset, earliest=_earliest(workspace) if preset == "all" else None
+            )
+        conditions = list(dict.fromkeys(map(Condition.parse, given.getlist("f"))))
+        return cls(
+            [workspace], period, values["q"].strip(), conditions, values["source"] or Source.REAL
+        )
+
+    @property
+    def scope(self) -> Q:
+        scope = Q(workspace__in=self.workspaces)
+        return scope if self.source == ANY_SOURCE else scope & Q(source=self.source)
+
+    def during(self, start: str, end: str | None = None) -> Q:
+        during = Q((f"{end or start}__gte", self.period.since))
+        return during & Q((f"{start}__lt", self.period.until)) if self.period.until else during
+
+    def sessions(self) -> QuerySet[Session]:
+        """Those that were going on at any time in the period."""
+        found = Session.objects.filter(self.scope, self.during("started_at", "ended_at"))
+        return found.filter(all_of(self.conditions, "id"), self._search("id"))
+
+    def turns(self) -> QuerySet[Turn]:
+        return self._turns_of_any_time().filter(self.during("started_at"))
+
+    def _turns_of_any_time(self) -> QuerySet[Turn]:
+        conditions = all_of(self.conditions, "session_id")
+        return Turn.objects.filter(self.scope, conditions, self._search("session_id"))
+
+    def model_calls(self) -> QuerySet[Call]:
+        calls = Call.objects.filter(self.during("started_at"), is_model_call=True)
+        calls = calls.filter(workspace__in=self.workspaces, turn__in=self._turns_of_any_time())
+        return calls.filter(model__in=models) if (models := self.values_of("model")) else calls
+
+    def values_of(self, field: str) -> list[str]:
+        return [
+            each.value for each in self.conditions if (each.field, each.operator) == (field, "eq")
+        ]
+
+    def _search(self, session: str) -> Q:
+        """Sessions with a turn that says every word, or that the query is the id of."""
+        if not self.query:
+            return Q()
+        matches, named = self._matches
+        if matches is not None:
+            found = Q((f"{session}__any", [*matches, *named]))
+        else:
+            found = Q(Says(session, Value(words.as_query(self.query)))) | Q(
+                (f"{session}__any", named)
+            )
+        # Only real work is indexed. The rest is found by how it starts.
+        return found if self.source == Source.REAL else found | Q(title__icontains=self.query)
+
+    @cached_property
+    def _matches(self) -> tuple[list[UUID] | None, list[UUID]]:
+        """The sessions that say the words (None if they are common), and those it names."""
+        named = [session_id_of(workspace.id, self.query) for workspace in self.workspaces]
+        with suppress(ValueError):
+            given = UUID(self.query)
+            traced = Turn.objects.within(self.workspaces).filter(trace_id=given)
+            named += [given, *traced.values_list("session_id", flat=True)]
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"""WITH found AS MATERIALIZED (SELECT turn_id FROM {WORDS}
+                    WHERE words @@ %s::tsquery),
+                        first AS (SELECT ARRAY(SELECT turn_id FROM found LIMIT %s) AS ids)
+                    SELECT CASE WHEN cardinality(ids) < %s THEN ARRAY(
+                        SELECT DISTINCT session_id FROM {TURNS} WHERE id
+                            = ANY(ids)) END FROM first""",
+                [words.as_query(self.query), FEW_MATCHES, FEW_MATCHES],
+            )
+            return cursor.fetchone()[0], named
+
+
+class Says(Func):
+    """Of a session's id and a query. OFFSET 0 stops the planner gathering every match first."""
+
+    output_field = BooleanField()
+    template = (
+        f"EXISTS (SELECT FROM {TURNS} said JOIN {WORDS} ON turn_id = said.id "
+        "WHERE said.session_id = %(expressions)s::tsquery OFFSET 0)"
+    )
+    arg_joiner = " AND words @@ "
+
+
+def _earliest(workspace: Workspace) -> datetime | None:
+    rollups = Rollup.objects.filter(workspace=workspace, source__in=Source.values, dimension="")
+    earliest: datetime | None = rollups.aggregate(first=Min("at"))["first"]
+    return earliest

@@ -1,0 +1,71 @@
+"""From decoded spans to stored ones: masked, read, priced and committed."""
+
+from collections.abc import Iterable, Iterator
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.accounts.models import User, Workspace
+from apps.agents.prices import PriceBook
+from apps.core.models import Operation, Upload
+from apps.core.operations import Progress, start_operation
+from apps.core.text import counted
+from apps.traces.conventions.reading import SpanReader
+from apps.traces.masking import Masker
+from apps.traces.models import Turn
+from apps.traces.otlp.files import read_file
+from apps.traces.otlp.wire import TooLargeError, UndecodableError, WireSpan
+from apps.traces.policy import policy_of
+from apps.traces.store import store_spans
+
+IMPORTED_AT_ONCE = 2000
+
+
+def take_in(workspace: Workspace, arrived: Iterable[WireSpan]) -> int:
+    """Returns how many spans were new."""
+    masker, reader = Masker(policy_of(workspace)), SpanReader(timezone.now())
+    prices = PriceBook.of(workspace.organization_id)
+    spans = [reader.read(masker.mask_span(each)) for each in arrived]
+    for span in spans:
+        span.price(prices)
+    return store_spans(workspace.id, spans)
+
+
+def start_import(*, workspace: Workspace, user: User, upload: Upload) -> Operation:
+    title = f"Import {upload.name}"
+    return start_operation(
+        "traces.import", title, workspace_id=workspace.id, user_id=user.id, upload_id=upload.id
+    )
+
+
+def import_file(workspace: Workspace, upload_id: UUID) -> Iterator[Progress]:
+    """A file that cannot be read stores nothing. Importing one twice changes nothing."""
+    upload = Upload.objects.filter(id=upload_id).first()
+    if upload is None:
+        raise ValidationError("The uploaded file is gone. Upload it again.")
+    try:
+        with upload.file.open("rb") as file:
+            batch = read_file(file, upload.name)
+    except (UndecodableError, TooLargeError) as error:
+        raise ValidationError(str(error)) from None
+    spans, new = sorted(batch.spans, key=lambda span: span.trace_id), 0
+    for start in range(0, len(spans), IMPORTED_AT_ONCE):
+        yield Progress(start, len(spans))
+        new += take_in(workspace, spans[start : start + IMPORTED_AT_ONCE])
+
+    traces = list({span.trace_id for span in spans})
+    turns = Turn.objects.within(workspace).filter(trace_id__any=traces)
+    sessions = list(turns.values_list("session_id", flat=True).distinct())
+    summary = f"Imported {counted(new, 'span')} in {counted(len(sessions), 'session')}."
+    if new < len(spans):
+        summary += f" {len(spans) - new:,} were here already."
+    if batch.refusals:
+        summary += f" Refused {counted(batch.refusals.total(), 'span')}: {batch.why_refused}"
+    if len(sessions) == 1:
+        path = reverse("traces:session", args=[workspace.slug, sessions[0]])
+    else:
+        path = reverse("traces:list", args=[workspace.slug]) + "?period=all"
+    result = {"spans": new, "sessions": len(sessions), "rejectedSpans": batch.refusals.total()}
+    yield Progress(len(spans), len(spans), summary, path, result | {"sessionIds": sessions[:100]})

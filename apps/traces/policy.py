@@ -1,0 +1,19 @@
+from apps.accounts import audit
+from apps.accounts.actors import Actor
+from apps.accounts.models import Workspace
+from apps.traces.models import Policy
+
+FIELDS = ("retention_days", "mask_secrets", "mask_emails", "mask_cards", "patterns")
+
+
+def policy_of(workspace: Workspace) -> Policy:
+    return next(iter(Policy.objects.filter(workspace=workspace)), None) or Policy(
+        workspace=workspace
+    )
+
+
+def save_policy(*, actor: Actor, policy: Policy) -> None:
+    before = audit.fields_of(policy_of(policy.workspace), FIELDS)
+    policy.save()
+    after = audit.fields_of(policy, FIELDS)
+    audit.record(actor, "tracing.changed", policy.workspace.name, before=before, after=after)

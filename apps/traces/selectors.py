@@ -1,0 +1,143 @@
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+from django.db.models import Q, QuerySet, Sum
+from django.http import Http404
+
+from apps.accounts.models import Workspace
+from apps.core.paging import Page, keyset_page, keyset_walk
+from apps.traces import rollups
+from apps.traces.conditions import FACETS, LABELS, METADATA
+from apps.traces.filters import TraceFilter
+from apps.traces.models import Call, Label, Rollup, Session, Turn
+
+SESSION_ORDER = ("-listed_at", "-id")
+TURN_ORDER = ("started_at", "id")
+MOST_COUNTED = 10_000
+SAMPLED_SESSIONS = 1000
+MOST_OPTIONS = 200
+
+
+def get_session(workspaces: Workspace | Iterable[Workspace], given_id: UUID) -> Session:
+    """By its own id or by that of one of its traces."""
+    sessions = Session.objects.within(workspaces)
+    traced = Turn.objects.within(workspaces).filter(trace_id=given_id).values("session_id")
+    for found in (sessions.filter(id=given_id), sessions.filter(id__in=traced)):
+        for session in found:
+            return session
+    raise Http404("No such trace session.")
+
+
+def session_page(wanted: TraceFilter, cursor: str | None, limit: int) -> Page[Session]:
+    return keyset_page(
+        wanted.sessions(), order=SESSION_ORDER, cursor=cursor, limit=limit, scope="sessions"
+    )
+
+
+def walk_sessions(sessions: QuerySet[Session]) -> Iterator[Session]:
+    return keyset_walk(sessions, order=SESSION_ORDER)
+
+
+def capped_count(rows: QuerySet[Any]) -> tuple[int, bool]:
+    count = rows.values_list("workspace_id")[: MOST_COUNTED + 1].count()
+    return min(count, MOST_COUNTED), count > MOST_COUNTED
+
+
+def neighbour(wanted: TraceFilter, session: Session, *, older: bool) -> Session | None:
+    beyond, order = ("lt", SESSION_ORDER) if older else ("gt", ("listed_at", "id"))
+    rest = wanted.sessions().filter(Q((f"listed_at__{beyond}e", session.listed_at)))
+    is_beyond = ~Q(listed_at=session.listed_at) | Q((f"id__{beyond}", session.id))
+    return rest.filter(is_beyond).order_by(*order).first()
+
+
+def labels_of(sessions: Iterable[Session]) -> dict[UUID, list[Label]]:
+    found: dict[UUID, list[Label]] = defaultdict(list)
+    for label in Label.objects.filter(session_id__any=[each.id for each in sessions]).order_by(
+        "id"
+    ):
+        found[label.session_id].append(label)
+    return found
+
+
+def histogram(wanted: TraceFilter) -> tuple[list[int], list[int]]:
+    """Sessions without and with errors, by the bucket that they started in."""
+    starts = wanted.period.starts
+    source, parameters = wanted.sessions().values("started_at", "errors").query.sql_with_params()
+    counts = [0] * len(starts), [0] * len(starts)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""SELECT errors > 0, greatest(width_bucket(started_at,
+                %s::timestamptz[]), 1), count(*)
+                FROM ({source}) sessions GROUP BY 1, 2""",
+            [starts, *parameters],
+        )
+        for has_errors, bucket, count in cursor.fetchall():
+            counts[has_errors][bucket - 1] = count
+    return counts
+
+
+def unpriced_models(
+    workspaces: Sequence[Workspace], during: Q | None = None
+) -> list[tuple[str, int]]:
+    rows = Rollup.objects.filter(during or Q(), workspace__in=workspaces, dimension="model")
+    totals = rows.exclude(unpriced_calls=0).values("value").annotate(calls=Sum("unpriced_calls"))
+    return list(
+        totals.filter(calls__gt=0).order_by("-calls").values_list("value", "calls")[:MOST_OPTIONS]
+    )
+
+
+def unpriced_in(session: Session) -> list[str]:
+    if not session.unpriced_calls:
+        return []
+    calls = Call.objects.filter(turn__session=session, is_unpriced=True)
+    return sorted(calls.values_list("model", flat=True).distinct()[:20])
+
+
+def recent_facets(wanted: TraceFilter) -> dict[str, list[str]]:
+    """The values of each facet in the latest sessions, commonest first."""
+    latest = Session.objects.filter(wanted.scope).order_by(*SESSION_ORDER)[:SAMPLED_SESSIONS]
+    counts = Counter(
+        facet for facets in latest.values_list("facets", flat=True) for facet in facets
+    )
+    found: dict[str, list[str]] = defaultdict(list)
+    for facet, _ in counts.most_common():
+        key, _, value = facet.partition("=")
+        found[key].append(value)
+    return {key: values[:MOST_OPTIONS] for key, values in found.items()}
+
+
+def options_of(wanted: TraceFilter, field: str) -> list[tuple[str, str]] | None:
+    """Values and names to filter by, for the fields where every one in the period is known."""
+    if field in LABELS:
+        labels = Label.objects.filter(workspace__in=wanted.workspaces, kind=field)
+        found = (
+            labels.values_list("ref", "name", "value").distinct().order_by("name")[:MOST_OPTIONS]
+        )
+        if field == Label.Kind.WORKFLOW:
+            return list({str(ref): name for ref, name, _ in found}.items())
+        return [(f"{ref}:{value}", f"{name}: {value}") for ref, name, value in found]
+    if field not in (*rollups.DIMENSIONS, "environment"):
+        return None
+    column, dimension = ("environment", "") if field == "environment" else ("value", field)
+    rows = Rollup.objects.filter(wanted.scope, wanted.during("at"), dimension=dimension)
+    used = (
+        rows.exclude(Q((column, "")))
+        .values(column)
+        .annotate(uses=Sum("requests"))
+        .filter(uses__gt=0)
+    )
+    return [
+        (name, name)
+        for name in used.order_by("-uses").values_list(column, flat=True)[:MOST_OPTIONS]
+    ]
+
+
+def filter_options(wanted: TraceFilter) -> dict[str, list[tuple[str, str]]]:
+    recent = recent_facets(wanted)
+    return {
+        field: options_of(wanted, field) or [(value, value) for value in recent.get(field, ())]
+        for field in (*FACETS, *LABELS, *sorted(key for key in recent if key.startswith(METADATA)))
+    }

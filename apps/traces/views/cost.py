@@ -1,0 +1,64 @@
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.views.decorators.http import require_GET
+
+from apps.accounts import audit
+from apps.accounts.access import WorkspaceRequest, workspace_access
+from apps.accounts.models import Capability
+from apps.core.spreadsheets import download
+from apps.traces import exports, selectors
+from apps.traces.charts import cost_charts
+from apps.traces.conditions import METADATA, field_name
+from apps.traces.figures import SPLITS, Figures, Report
+from apps.traces.filters import TraceFilter
+from apps.traces.views.filtering import filter_bar, filtered
+
+LISTED_GROUPS = 50
+PERCENTILES = {"p50": "Median", "p95": "95th", "p99": "99th"}
+
+
+def _report(request: WorkspaceRequest, wanted: TraceFilter) -> Report:
+    split = request.GET.get("split") or "agent"
+    return Report(wanted, "" if split == "none" else split)
+
+
+@workspace_access(Capability.READ)
+@require_GET
+@filtered("30d")
+def cost(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
+    report, latency = _report(request, wanted), request.GET.get("latency", "")
+    latency = latency if latency in PERCENTILES else "p95"
+    whole = report.over_time()
+    total, groups = Figures.sum(whole), report.groups(LISTED_GROUPS) if report.split else {}
+    metadata = sorted(key for key in selectors.recent_facets(wanted) if key.startswith(METADATA))
+    context = filter_bar(request, wanted) | {
+        "report": report,
+        "split_name": field_name(report.split),
+        "splits": [("none", "Nothing"), *((key, field_name(key)) for key in (*SPLITS, *metadata))],
+        "total": total,
+        "groups": [
+            (name, each, each.known_cost / (total.known_cost or 1)) for name, each in groups.items()
+        ],
+        "rest": total.less(list(groups.values())) if groups and not report.overlaps else None,
+        "charts": cost_charts(report, whole, list(groups), latency),
+        "percentiles": PERCENTILES.items(),
+        "latency": latency,
+        "unpriced": total.unpriced_calls
+        and [
+            name
+            for name, _ in selectors.unpriced_models(
+                wanted.workspaces, wanted.scope & wanted.during("at")
+            )
+        ],
+    }
+    return render(request, "traces/cost.html", context)
+
+
+@workspace_access(Capability.READ)
+@require_GET
+@filtered("30d")
+def export(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponseBase:
+    report = _report(request, wanted)
+    chosen = {"period": str(wanted.period), "split": report.split}
+    audit.record(request.actor, "cost.exported", request.workspace.name, after=chosen)
+    return download("cost.csv", exports.figures_as_csv(report))
