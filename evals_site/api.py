@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ninja import NinjaAPI, Router
 
+from apps.accounts import api as accounts
 from apps.accounts.api_access import KeyAuth
 from apps.accounts.models import Capability
 from apps.benchmarks import api as benchmarks
@@ -23,6 +24,6 @@ def _api(name: str, title: str, capability: Capability, routers: Iterable[Router
     return api
 
 
-APPS = (datasets, benchmarks, runs, traces)
+APPS = (accounts, datasets, benchmarks, runs, traces)
 evals_api = _api("evals_api", "Evals API", Capability.READ, (app.reads for app in APPS))
 manage_api = _api("manage_api", "Evals writes", Capability.WRITE, (app.writes for app in APPS))

@@ -18,10 +18,13 @@ WORK = {
 }
 SETTINGS = {
     "General": "accounts:general",
+    "Access": "accounts:access",
     "Providers": "agents:providers",
     "Prices": "overview:prices",
     "Tracing": "traces:policy",
     "API keys": "accounts:keys",
+    "Audit log": "accounts:audit",
+    "Deployment": "accounts:deployment",
 }
 
 

@@ -3,7 +3,7 @@
 import os
 from importlib.util import find_spec
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import dj_database_url
 import django_stubs_ext
@@ -27,7 +27,17 @@ ALLOWED_HOSTS += filter(None, os.environ.get("EVALS_ALLOWED_HOSTS", "").split(",
 if ORIGIN:
     ALLOWED_HOSTS.append(urlsplit(ORIGIN).hostname or "")
     CSRF_TRUSTED_ORIGINS = [ORIGIN]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = ORIGIN.startswith("https:")
+_address = data_folder.address_file(DATA_DIR)
+LINK_ORIGIN = ORIGIN or (_address.read_text() if _address.exists() else "http://127.0.0.1:8000")
+if ORIGIN.startswith("https:"):
+    # TLS ends at a proxy, which says how and from where each request came.
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = urlsplit(ORIGIN).netloc
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^samples/"]
+    SECURE_HSTS_SECONDS = 365 * 86_400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+ALLAUTH_TRUSTED_PROXY_COUNT = int(os.environ.get("EVALS_PROXY_COUNT", ORIGIN.startswith("https:")))
 # Cookies ignore ports, so Django's usual names would clash with other apps on localhost.
 SESSION_COOKIE_NAME = "evals_session"
 CSRF_COOKIE_NAME = "evals_csrf"
@@ -47,6 +57,8 @@ INSTALLED_APPS = [
     "django.forms",
     "allauth",
     "allauth.account",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django_htmx",
     "ninja",
     "template_partials",
@@ -149,6 +161,36 @@ ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+PASSWORD_RESET_TIMEOUT = 86_400
+
+SOCIALACCOUNT_ADAPTER = "apps.accounts.adapter.SingleSignOnAdapter"
+# A link, since the content security policy lets no form lead to another host.
+SOCIALACCOUNT_LOGIN_ON_GET = True
+OIDC_ISSUER = os.environ.get("EVALS_OIDC_ISSUER", "")
+OIDC_NAME = os.environ.get("EVALS_OIDC_NAME", "single sign-on")
+OIDC_PROVIDER_ID = "sso"
+if OIDC_ISSUER:
+    _provider = {
+        "provider_id": OIDC_PROVIDER_ID,
+        "name": OIDC_NAME,
+        "client_id": os.environ.get("EVALS_OIDC_CLIENT_ID", ""),
+        "secret": os.environ.get("EVALS_OIDC_CLIENT_SECRET", ""),
+        "settings": {
+            "server_url": OIDC_ISSUER.rstrip("/"),
+            "oauth_pkce_enabled": True,
+            "verified_email": os.environ.get("EVALS_OIDC_TRUST_EMAIL") == "1",
+        },
+    }
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider]}}
+
+_smtp = urlsplit(os.environ.get("EVALS_SMTP_URL", ""))
+SENDS_EMAIL = bool(_smtp.hostname)
+EMAIL_USE_SSL, EMAIL_USE_TLS = _smtp.scheme == "smtps", _smtp.scheme == "smtp"
+EMAIL_HOST, EMAIL_PORT = _smtp.hostname or "", _smtp.port or (465 if EMAIL_USE_SSL else 587)
+EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = unquote(_smtp.username or ""), unquote(_smtp.password or "")
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = os.environ.get("EVALS_EMAIL_FROM", f"evals@{urlsplit(LINK_ORIGIN).hostname}")
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -156,6 +198,7 @@ CONTENT_SECURITY_POLICY = {
         # Plotly's SVG charts need inline styles.
         "style-src": ["'self'", "'unsafe-inline'"],
         "img-src": ["'self'", "data:", "blob:"],
+        "form-action": ["'self'"],
         "base-uri": ["'none'"],
         "object-src": ["'none'"],
         "frame-ancestors": ["'none'"],

@@ -1,8 +1,6 @@
-from allauth.account import views as allauth
 from django.urls import include, path
 
 from apps.accounts.access import public
-from apps.accounts.views import setup
 from apps.core import views as core
 from apps.overview.sample.endpoint import chat_completions
 from apps.overview.views.home import front_door
@@ -17,10 +15,7 @@ in_workspace = [
 urlpatterns = [
     path("", front_door, name="home"),
     path("healthz", public(core.health)),
-    path("setup/<slug:token>/", setup.first_owner, name="first_owner"),
-    path("accounts/login/", setup.sign_in, name="account_login"),
-    path("accounts/logout/", public(allauth.logout), name="account_logout"),
-    path("accounts/password/", setup.change_password, name="account_change_password"),
+    path("", include("apps.accounts.entrance_urls")),
     path("w/<slug:workspace>/", include(in_workspace)),
     path("api/v1/evals/", evals_api.urls),
     path("api/v1/manage/", manage_api.urls),

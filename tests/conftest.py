@@ -48,7 +48,7 @@ def elsewhere(workspace):
 
 @pytest.fixture
 def owner(workspace):
-    return Membership.objects.get(organization=workspace.organization)
+    return Membership.objects.get(organization=workspace.organization, role__kind="owner")
 
 
 @pytest.fixture

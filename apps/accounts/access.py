@@ -11,7 +11,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.cache import add_never_cache_headers
 from django_htmx.middleware import HtmxDetails
 
-from apps.accounts.actors import Actor, actors_of
+from apps.accounts.actors import ADMINISTRATION, Actor, actors_of
 from apps.accounts.models import Capability, User, Workspace
 
 View = Callable[..., HttpResponseBase]
@@ -89,7 +89,8 @@ def workspace_access(capability: Capability | None = None) -> Callable[[View], V
         def guarded(request: WorkspaceRequest, workspace: str, **rest: Any) -> HttpResponseBase:
             request.actor, request.workspace = _enter(request.user, workspace)
             if not rule.admits(request.actor):
-                raise PermissionDenied
+                is_off = not request.actor.evals_is_on and capability not in ADMINISTRATION
+                raise Http404 if is_off else PermissionDenied
             return view(request, **rest)
 
         return _declare(signed_in(guarded), rule)

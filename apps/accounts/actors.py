@@ -3,17 +3,28 @@
 from dataclasses import dataclass
 from uuid import UUID
 
+from django.db.models import Exists
 from django.http import Http404
 
 from apps.accounts.models import (
     ApiKey,
     Capability,
+    Deployment,
     Membership,
     Organization,
     Role,
     User,
     Workspace,
 )
+
+# Read in the same query as the membership or key, which every request needs anyway.
+EVALS_IS_ON = ~Exists(Deployment.objects.filter(evals_enabled=False))
+ADMINISTRATION = frozenset({Capability.ADMINISTER, Capability.DEPLOY})
+# What a key's capability brings along, where its owner has it.
+COMES_WITH = {
+    Capability.READ: {Capability.READ_TRACES},
+    Capability.WRITE: {Capability.READ_TRACES, Capability.ADD_CHATS, Capability.MANAGE_WORKFLOWS},
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,7 @@ class Actor:
     membership: Membership
     capabilities: frozenset[str]
     workspaces: list[Workspace]
+    evals_is_on: bool
     key: ApiKey | None = None
 
     @property
@@ -41,8 +53,24 @@ class Actor:
         return self.can(Capability.WRITE)
 
     @property
+    def can_add_chats(self) -> bool:
+        return self.can(Capability.ADD_CHATS)
+
+    @property
+    def reads_all_traces(self) -> bool:
+        return self.can(Capability.READ_TRACES) and not self.agent_scope
+
+    @property
+    def agent_scope(self) -> list[str]:
+        return self.key.agents if self.key else []
+
+    @property
     def administers(self) -> bool:
         return self.can(Capability.ADMINISTER)
+
+    @property
+    def is_owner(self) -> bool:
+        return self.membership.role.kind == Role.Kind.OWNER
 
     def workspace(self, workspace_id: UUID | None = None) -> Workspace:
         """The workspace that a request names, or else the key's own."""
@@ -53,27 +81,39 @@ class Actor:
         raise Http404("No such workspace.")
 
 
-def role_capabilities(role: Role) -> frozenset[str]:
+def role_capabilities(role: Role) -> set[str]:
     if role.administers:
-        return frozenset(Capability.values)
-    held = set(role.capabilities) - {Capability.ADMINISTER}
+        return set(Capability.values) - {Capability.DEPLOY}
+    held = set(role.capabilities) - ADMINISTRATION
     if Capability.READ not in held:
-        held.discard(Capability.WRITE)
+        return held & {Capability.REVIEW}  # A reviewer needs nothing more to rate what is assigned.
     if Capability.WRITE in held:
-        held.add(Capability.SEND_TRACES)
-    return frozenset(held)
+        held |= {Capability.SEND_TRACES, Capability.ADD_CHATS}
+    if Capability.READ_TRACES in held:
+        held.add(Capability.ADD_CHATS)
+    return held
 
 
-def actor_for(membership: Membership, key: ApiKey | None = None) -> Actor:
+def actor_for(
+    membership: Membership, key: ApiKey | None = None, *, evals_is_on: bool = True
+) -> Actor:
     capabilities = role_capabilities(membership.role)
+    if membership.user.is_deployment_admin:
+        capabilities.add(Capability.DEPLOY)
     workspaces = Workspace.objects.filter(organization_id=membership.organization_id)
     if not membership.role.administers:
         workspaces = workspaces.filter(memberships=membership)
     if key:
-        capabilities &= set(key.capabilities)
+        given = {Capability(each) for each in key.capabilities}
+        capabilities &= given.union(*(COMES_WITH.get(each, ()) for each in given))
+        if key.kind == ApiKey.Kind.SERVICE and not membership.role.administers:
+            capabilities = set()
         if not key.all_workspaces:
             workspaces = workspaces.filter(id=key.workspace_id)
-    return Actor(membership, capabilities, list(workspaces.order_by("is_sample", "id")), key)
+    if not evals_is_on:
+        capabilities &= ADMINISTRATION
+    ordered = list(workspaces.order_by("is_sample", "id"))
+    return Actor(membership, frozenset(capabilities), ordered, evals_is_on, key)
 
 
 def actors_of(user: User, *, workspace_slug: str | None = None) -> list[Actor]:
@@ -81,4 +121,6 @@ def actors_of(user: User, *, workspace_slug: str | None = None) -> list[Actor]:
     memberships = user.memberships.select_related("organization", "role").order_by("id")
     if workspace_slug is not None:
         memberships = memberships.filter(organization__workspaces__slug=workspace_slug)
-    return [actor_for(membership) for membership in memberships]
+    return [
+        actor_for(each, evals_is_on=each.is_on) for each in memberships.annotate(is_on=EVALS_IS_ON)
+    ]

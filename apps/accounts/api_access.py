@@ -12,10 +12,10 @@ from ninja.security import HttpBearer
 from pydantic import BaseModel, Json
 
 from apps.accounts.actors import Actor
-from apps.accounts.keys import authenticate_key
+from apps.accounts.keys import authenticate_key, note_use
 from apps.accounts.models import Capability, Workspace
 from apps.core.api import Schema
-from apps.core.errors import ApiError
+from apps.core.errors import ApiError, RateLimitedError
 from apps.core.idempotency import reply_once
 from apps.core.models import Upload
 from apps.core.uploads import get_upload
@@ -35,29 +35,40 @@ def _token(request: HttpRequest) -> str:
     return request.headers.get("X-API-Key", "")
 
 
-def require_key(request: HttpRequest, capability: Capability) -> Actor:
+def require_key(
+    request: HttpRequest, capability: Capability | None, *, admits_agent_keys: bool = False
+) -> Actor:
     actor = authenticate_key(_token(request).strip())
     if actor is None:
         raise ApiError(401, "The API key is missing, unknown, revoked or expired.")
     expected = request.headers.get("X-Organization-Id")
     if expected and expected.lower() != str(actor.organization.id):
         raise ApiError(403, "The API key belongs to another organization than CONTEXT_ORG_ID.")
-    if not actor.can(capability):
+    # An exporter that is told to wait too long drops its spans, so intake has no rate limit.
+    if wait := note_use(actor, counts=capability != Capability.SEND_TRACES):
+        raise RateLimitedError(wait)
+    if capability and not actor.evals_is_on:
+        raise ApiError(403, "Evals is turned off for this deployment.", "EVALS_DISABLED")
+    if actor.agent_scope and not admits_agent_keys:
+        raise ApiError(
+            403, "This API key can only read its agents' traces.", "KEY_LIMITED_TO_AGENTS"
+        )
+    if capability and not actor.can(capability):
         message = f"The API key, or its owner's role, lacks {capability}."
         raise ApiError(403, message, "TASK_CAPABILITY_MISSING")
     return actor
 
 
 class KeyAuth(HttpBearer):
-    def __init__(self, capability: Capability) -> None:
+    def __init__(self, capability: Capability | None, *, admits_agent_keys: bool = False) -> None:
         super().__init__()
-        self.capability = capability
+        self.capability, self.admits_agent_keys = capability, admits_agent_keys
 
     def __call__(self, request: HttpRequest) -> Actor:
         return self.authenticate(request, "")
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor:
-        return require_key(request, self.capability)
+        return require_key(request, self.capability, admits_agent_keys=self.admits_agent_keys)
 
 
 def idempotent(endpoint: Callable[..., BaseModel]) -> Callable[..., HttpResponse]:

@@ -1,10 +1,11 @@
-"""The record of who changed, exported or deleted what."""
+"""The record of who signed in, and who changed, exported or deleted what."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+from uuid import UUID
 
 from apps.accounts.actors import Actor
-from apps.accounts.models import AuditEntry
+from apps.accounts.models import AuditEntry, User
 
 Fields = Mapping[str, Any]
 
@@ -36,3 +37,20 @@ def record(
         before=before,
         after=after,
     )
+
+
+def record_for(organization_id: UUID, who: str, action: str, subject: str, **details: Any) -> None:
+    """For what no signed-in member does: a job, a command, or someone who is just joining."""
+    AuditEntry.objects.create(
+        organization_id=organization_id,
+        who=who,
+        action=action,
+        subject=subject,
+        after=details or None,
+    )
+
+
+def record_of_account(user: User, action: str, *, who: str = "", **details: Any) -> None:
+    """In each of the person's organizations."""
+    for organization_id in user.memberships.values_list("organization_id", flat=True):
+        record_for(organization_id, who or user.email, action, user.email, **details)

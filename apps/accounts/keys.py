@@ -1,48 +1,91 @@
-import hashlib
 import secrets
-from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
 
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
 from django.utils import timezone
 
-from apps.accounts.actors import Actor, actor_for
-from apps.accounts.models import KEY_CAPABILITIES, ApiKey, Workspace
+from apps.accounts import audit
+from apps.accounts.actors import EVALS_IS_ON, Actor, actor_for
+from apps.accounts.models import (
+    KEY_CAPABILITIES,
+    ApiKey,
+    Capability,
+    Deployment,
+    Membership,
+    Workspace,
+)
+from apps.core.secrets import digest
+
+AUDITED = ("kind", "capabilities", "all_workspaces", "agents", "expires_at")
 
 
-def _digest(token: str) -> str:
-    # A key holds 192 random bits, so a slow hash would add only delay.
-    return hashlib.sha256(token.encode()).hexdigest()
+@dataclass(frozen=True)
+class KeySpec:
+    name: str
+    capabilities: list[str]
+    kind: str = ApiKey.Kind.PERSONAL
+    all_workspaces: bool = False
+    agents: list[str] = field(default_factory=list)
+    expires_at: datetime | None = None
 
 
+@transaction.atomic
 def create_key(
-    *,
-    owner: Actor,
-    workspace: Workspace,
-    name: str,
-    capabilities: Collection[str],
-    all_workspaces: bool = False,
+    *, actor: Actor, workspace: Workspace, spec: KeySpec, owner: Membership | None = None
 ) -> str:
-    """Returns the key itself, which is stored nowhere."""
-    if not set(capabilities) <= owner.capabilities & set(KEY_CAPABILITIES):
-        raise ValidationError({"capabilities": "A key cannot do more than its owner."})
+    """Returns the key itself, which is stored nowhere. An admin may name another `owner`."""
+    holder = actor if owner in (None, actor.membership) else actor_for(owner or actor.membership)
+    if problems := _problems(actor, holder, workspace, spec):
+        raise ValidationError(dict(problems))
     prefix = secrets.token_hex(6)
     token = f"tsk_{prefix}_{secrets.token_hex(24)}"
-    ApiKey.objects.create(
-        membership=owner.membership,
+    key = ApiKey.objects.create(
+        membership=holder.membership,
         workspace=workspace,
-        all_workspaces=all_workspaces,
-        name=name,
         prefix=prefix,
-        digest=_digest(token),
-        capabilities=sorted(capabilities),
+        digest=digest(token),
+        **vars(spec),
     )
+    audit.record(actor, "key.created", key.name, after=_audited(key))
     return token
 
 
-def revoke_key(*, key: ApiKey) -> None:
+def _problems(actor: Actor, holder: Actor, workspace: Workspace, spec: KeySpec) -> dict[str, str]:
+    problems, wanted = {}, set(spec.capabilities)
+    if not wanted <= holder.capabilities & set(KEY_CAPABILITIES):
+        problems["capabilities"] = "A key cannot do more than its owner."
+    if holder is not actor:
+        if not actor.administers or holder.organization != actor.organization:
+            problems["owner"] = "Only an admin can make a key for someone else."
+        elif workspace not in holder.workspaces:
+            problems["owner"] = "This person is not in this workspace."
+        if Capability.WRITE in wanted:
+            problems["capabilities"] = (
+                "Runs spend money in the owner's name, so only they can allow them."
+            )
+    if spec.kind == ApiKey.Kind.SERVICE and not (actor.administers and holder is actor):
+        problems["kind"] = "A service key belongs to the admin who makes it."
+    if spec.agents and wanted != {Capability.READ}:
+        problems["agents"] = "A key that is limited to agents can only read their traces."
+    if spec.expires_at and spec.expires_at <= timezone.now():
+        problems["expires_on"] = "This day has passed."
+    return problems
+
+
+def _audited(key: ApiKey) -> dict[str, object]:
+    where = {"owner": key.membership.user.email, "workspace": key.workspace.name}
+    return where | audit.fields_of(key, AUDITED)
+
+
+@transaction.atomic
+def revoke_key(*, actor: Actor, key: ApiKey) -> None:
     key.revoked_at = timezone.now()
     key.save(update_fields=["revoked_at"])
+    audit.record(actor, "key.revoked", key.name, before=_audited(key))
 
 
 def keys_managed_by(actor: Actor) -> QuerySet[ApiKey]:
@@ -56,9 +99,34 @@ def authenticate_key(token: str) -> Actor | None:
     parts = token.split("_")
     if len(parts) != 3 or not parts[1].isalnum():
         return None
-    keys = ApiKey.objects.filter(prefix=parts[1], revoked_at=None)
+    is_current = Q(expires_at=None) | Q(expires_at__gt=Now())
+    keys = ApiKey.objects.filter(is_current, prefix=parts[1], revoked_at=None)
     related = ("membership__user", "membership__role", "membership__organization")
-    for key in keys.select_related(*related):
-        if secrets.compare_digest(key.digest, _digest(token)):
-            return actor_for(key.membership, key)
+    for key in keys.select_related(*related).annotate(is_on=EVALS_IS_ON):
+        if secrets.compare_digest(key.digest, digest(token)):
+            return actor_for(key.membership, key, evals_is_on=key.is_on)
     return None
+
+
+def note_use(actor: Actor, *, counts: bool) -> float | None:
+    """Counts a request in this minute's window. Over the limit, it gives the seconds to wait."""
+    assert actor.key
+    rate = f"{actor.key.kind}_key_rate"
+    with connection.cursor() as cursor:
+        # A count lost in a crash is harmless, so this commit does not wait for the disk.
+        cursor.execute(
+            f"""UPDATE {ApiKey._meta.db_table} SET last_used_at = greatest(last_used_at, %(now)s),
+                    uses = %(counts)s + uses * (last_used_at >= date_trunc('minute',
+                        %(now)s) IS TRUE)::int
+                WHERE id = %(key)s
+                RETURNING uses, (SELECT {rate} FROM {Deployment._meta.db_table}),
+                    (SELECT refuses_overruns FROM {Deployment._meta.db_table}),
+                    set_config('synchronous_commit', 'off', true)""",
+            {"key": actor.key.id, "counts": int(counts), "now": (now := timezone.now())},
+        )
+        uses, limit, refuses, _ = cursor.fetchone() or (0, 0, False, "")
+    if not counts or uses <= limit:
+        return None
+    if uses == limit + 1:
+        audit.record(actor, "key.over_rate_limit", actor.key.name, after={"limit": limit})
+    return 60 - now.timestamp() % 60 if refuses else None

@@ -5,8 +5,10 @@ from uuid import UUID
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.postgres.fields import ArrayField
 from django.core.serializers.json import DjangoJSONEncoder
+from django.core.validators import MinValueValidator
 from django.db import models
 from django.http import Http404
+from django.utils import timezone
 
 from apps.core.models import PublicModel
 
@@ -17,10 +19,22 @@ class Capability(models.TextChoices):
     READ = "evals:read", "Read evals"
     WRITE = "evals:write", "Change evals"
     SEND_TRACES = "traces:write", "Send traces"
+    REVIEW = "review", "Review"
+    READ_TRACES = "traces:read", "Read all traces"
+    ADD_CHATS = "chats:add", "Add chats to datasets"
+    MANAGE_WORKFLOWS = "workflows:manage", "Manage workflows"
     ADMINISTER = "administer", "Administer the organization"
+    DEPLOY = "deploy", "Administer the deployment"
 
 
 KEY_CAPABILITIES = (Capability.READ, Capability.WRITE, Capability.SEND_TRACES)
+ROLE_SWITCHES: dict[str, str] = {
+    Capability.READ: "Evals access",
+    Capability.WRITE: "Change and run",
+    Capability.REVIEW: "Review",
+    Capability.READ_TRACES: "Read all traces",
+    Capability.MANAGE_WORKFLOWS: "Manage workflows",
+}
 
 
 class User(PublicModel, AbstractBaseUser):
@@ -34,13 +48,23 @@ class User(PublicModel, AbstractBaseUser):
 class Deployment(models.Model):
     """The one row of settings that belong to the deployment's administrator."""
 
+    class TaskEngine(models.TextChoices):
+        TOOLS = "tools"
+        PLAIN = "plain"
+
     evals_enabled = models.BooleanField(default=True)
     python_criteria_enabled = models.BooleanField(default=False)
+    task_engine = models.CharField(max_length=10, choices=TaskEngine, default=TaskEngine.TOOLS)
+    personal_key_rate = models.PositiveIntegerField(default=7500, validators=[MinValueValidator(1)])
+    service_key_rate = models.PositiveIntegerField(default=2500, validators=[MinValueValidator(1)])
+    refuses_overruns = models.BooleanField(default=True)
 
 
 class Organization(PublicModel):
     name = models.CharField(max_length=200)
     uses_environment_providers = models.BooleanField(default=False)
+    monitoring_enabled = models.BooleanField(default=True)
+    workflows_enabled = models.BooleanField(default=True)
 
 
 class Workspace(PublicModel):
@@ -55,6 +79,9 @@ class Role(PublicModel):
         OWNER = "owner"
         ADMIN = "admin"
         MEMBER = "member"
+        REVIEWER = "reviewer"
+        ANALYST = "analyst"
+        CUSTOM = "custom"
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="roles")
     name = models.CharField(max_length=60)
@@ -83,10 +110,29 @@ class Membership(PublicModel):
             models.UniqueConstraint(fields=["organization", "user"], name="one_membership"),
         )
 
+    @property
+    def name(self) -> str:
+        return self.user.email
+
+
+class Invitation(PublicModel):
+    email = models.EmailField()
+    role = models.ForeignKey(Role, models.CASCADE, related_name="invitations")
+    workspaces = models.ManyToManyField(Workspace, related_name="invitations")
+    invited_by = models.ForeignKey(
+        Membership, models.CASCADE, null=True, related_name="invitations"
+    )
+    digest = models.CharField(max_length=64, unique=True)
+
 
 class ApiKey(PublicModel):
     """A `tsk_<prefix>_<secret>` key. It goes when its owner leaves the organization."""
 
+    class Kind(models.TextChoices):
+        PERSONAL = "personal"
+        SERVICE = "service"
+
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.PERSONAL)
     membership = models.ForeignKey(Membership, models.CASCADE, related_name="keys")
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="keys")
     all_workspaces = models.BooleanField(default=False)
@@ -94,7 +140,15 @@ class ApiKey(PublicModel):
     prefix = models.CharField(max_length=16, unique=True)
     digest = models.CharField(max_length=64)
     capabilities = ArrayField(models.CharField(max_length=40, choices=Capability))
+    agents = ArrayField(models.TextField(), default=list)  # If any, it reads only their traces.
+    expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+    uses = models.IntegerField(default=0)  # In the minute of its last use.
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
 class AuditEntry(PublicModel):
@@ -107,6 +161,9 @@ class AuditEntry(PublicModel):
     subject = models.TextField()
     before = models.JSONField(null=True, encoder=DjangoJSONEncoder)
     after = models.JSONField(null=True, encoder=DjangoJSONEncoder)
+
+    class Meta:
+        indexes = (models.Index(fields=["organization", "created_at"], name="audit_order"),)
 
 
 class WorkspaceQuerySet(models.QuerySet[M]):

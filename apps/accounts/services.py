@@ -5,6 +5,8 @@ from django.db import transaction
 from django.utils.crypto import salted_hmac
 from django.utils.text import slugify
 
+from apps.accounts import audit
+from apps.accounts.actors import Actor
 from apps.accounts.models import (
     Capability,
     Deployment,
@@ -16,10 +18,13 @@ from apps.accounts.models import (
 )
 
 DEFAULT_ORGANIZATION = "My organization"
+DEFAULT_WORKSPACE = "Main"
 STARTING_ROLES = {
     Role.Kind.OWNER: [],
     Role.Kind.ADMIN: [],
     Role.Kind.MEMBER: [Capability.WRITE],
+    Role.Kind.REVIEWER: [Capability.REVIEW],
+    Role.Kind.ANALYST: [Capability.READ_TRACES],
 }
 
 
@@ -58,9 +63,35 @@ def create_workspace(
     )
 
 
-def rename(*, named: Organization | Workspace, name: str) -> None:
-    named.name = name
-    named.save(update_fields=["name"])
+def switches() -> Deployment:
+    return Deployment.objects.first() or Deployment(id=1)
+
+
+@transaction.atomic
+def change(*, actor: Actor, thing: Deployment | Organization | Workspace, **values: object) -> None:
+    kind = thing._meta.model_name
+    before = audit.fields_of(thing, values)
+    audit.record(
+        actor, f"{kind}.changed", getattr(thing, "name", "Switches"), before=before, after=values
+    )
+    for name, value in values.items():
+        setattr(thing, name, value)
+    thing.save(update_fields=list(values))
+
+
+@transaction.atomic
+def set_deployment_admin(*, actor: Actor, email: str, is_admin: bool) -> None:
+    lock_deployment()
+    user = User.objects.filter(email=email.lower()).first()
+    if user is None:
+        raise ValidationError(f"{email} has no account. Invite them first.")
+    if not (is_admin or User.objects.filter(is_deployment_admin=True).exclude(id=user.id).exists()):
+        raise ValidationError("A deployment needs an administrator.")
+    before, after = (
+        {"administers the deployment": each} for each in (user.is_deployment_admin, is_admin)
+    )
+    audit.record(actor, "deployment.changed", user.email, before=before, after=after)
+    User.objects.filter(id=user.id).update(is_deployment_admin=is_admin)
 
 
 def setup_token() -> str | None:
@@ -95,7 +126,9 @@ def ensure_owner(
         defaults={"role": organization.roles.get(kind=Role.Kind.OWNER)},
     )
     workspace = organization.workspaces.filter(is_sample=False).order_by("created_at").first()
-    return membership, workspace or create_workspace(organization=organization, name="Main")
+    return membership, workspace or create_workspace(
+        organization=organization, name=DEFAULT_WORKSPACE
+    )
 
 
 def _organization_for(user: User, name: str | None, *, is_first: bool) -> Organization:
@@ -105,12 +138,14 @@ def _organization_for(user: User, name: str | None, *, is_first: bool) -> Organi
     if is_first:
         # The sample workspace may have made the first organization before anyone could name it.
         organization = first_organization()
-        rename(named=organization, name=name)
+        organization.name = name
+        organization.save(update_fields=["name"])
         return organization
     return Organization.objects.filter(name=name).first() or create_organization(name=name)
 
 
 @transaction.atomic
-def set_switches(**switches: object) -> None:
+def set_switches(**values: object) -> None:
+    """For first-run set-up, when nobody is signed in."""
     lock_deployment()
-    Deployment.objects.update(**switches)
+    Deployment.objects.update(**values)

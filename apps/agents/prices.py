@@ -1,7 +1,7 @@
 """What a model call costs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,6 +24,12 @@ VENDOR_SPELLINGS = {
     **dict.fromkeys(("az.", "azure"), "azure"),
     **dict.fromkeys(("x_ai", "xai"), "x-ai"),
     "mistral": "mistral",
+}
+# Names that the catalogue finds only when it is told the provider.
+MAKERS_BY_NAME = {
+    "openai": r"text-embedding-(3|ada)|chatgpt-",
+    "google": r"text-embedding-00",
+    "aws": r"((us|eu|apac|global)\.)?(anthropic|amazon|meta|mistral|cohere|deepseek)\.",
 }
 SELF_HOSTED = frozenset({"ollama", "vllm", "lmstudio", "llamacpp", "llama_cpp"})
 DATE_ENDING = re.compile(r"[-@_](20\d\d-?\d\d-?\d\d)\Z")
@@ -118,12 +124,14 @@ class PriceBook:
             )
         return cls(own)
 
-    def rates(self, vendor: str, model: str, at: datetime, input_tokens: int = 0) -> Rates | None:
-        """The rates at that time. Some models charge more for a long input."""
-        names, entry = _lookup(vendor, model)
-        for name in names:
-            if name in self.own:
-                return self.own[name]
+    def rates(
+        self, vendor: str, models: Sequence[str], at: datetime, input_tokens: int = 0
+    ) -> Rates | None:
+        """Of the first of a call's model names that has any. Some cost more for a long input."""
+        found = [_lookup(vendor, model) for model in models]
+        for name in (name for names, _ in found for name in names if name in self.own):
+            return self.own[name]
+        entry = next((entry for _, entry in found if entry), None)
         if entry is None:
             return None
         prices = entry.get_prices(at)
@@ -151,7 +159,8 @@ def _catalogue_entry(vendor: str, names: list[str]) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
     # A gateway or an unnamed host charges, as far as anyone can tell, the maker's price.
-    for vendor_id in () if vendor in SELF_HOSTED else (vendor or None, None):
+    likely = [maker for maker, pattern in MAKERS_BY_NAME.items() if re.match(pattern, names[-1])]
+    for vendor_id in () if vendor in SELF_HOSTED else (vendor or None, None, *likely):
         for name in names:
             with suppress(LookupError):
                 return get_snapshot().find_provider_model(name, None, vendor_id, None)[1]

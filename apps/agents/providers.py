@@ -43,6 +43,18 @@ class ProviderConfig:
     problem: str = ""
 
     @property
+    def secrets(self) -> list[str]:
+        """What must be kept out of stored text. A short key could be any word."""
+        spellings = dict.fromkeys((self.secret, self.secret.rpartition(":")[2]))
+        return [each for each in spellings if len(each) >= 12]
+
+    def without_secret(self, text: str) -> str:
+        """Some servers quote the key that they were sent."""
+        for secret in self.secrets:
+            text = text.replace(secret, "[key]")
+        return text
+
+    @property
     def from_environment(self) -> bool:
         return self.stored_id is None and self.name != SAMPLE_PROVIDER
 

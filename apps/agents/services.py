@@ -11,11 +11,13 @@ from apps.agents.models import Price, Provider, ProviderKind
 from apps.agents.providers import SAMPLE_PROVIDER, VENDOR_ADDRESSES
 from apps.core.secrets import encrypt
 
+AUDITED = ("name", "kind", "base_url", "region", "api_version", "max_concurrency")
 AZURE_ADDRESS = re.compile(
     r"https://[a-z0-9-]+\.(openai|cognitiveservices|services\.ai)\.azure\.com(/.*)?"
 )
 
 
+@transaction.atomic
 def save_provider(*, actor: Actor, provider: Provider, secret: str) -> None:
     """Saves an edited or new provider. A blank `secret` keeps the stored one."""
     provider.organization = actor.organization
@@ -37,6 +39,26 @@ def save_provider(*, actor: Actor, provider: Provider, secret: str) -> None:
         raise ValidationError(dict(problems))
     provider.full_clean()
     provider.save()
+    was, now = (
+        audit.fields_of(before, AUDITED) if before else None,
+        audit.fields_of(provider, AUDITED),
+    )
+    now |= {"key": "replaced" if before else "set"} if secret else {}
+    audit.record(
+        actor,
+        "provider.changed" if before else "provider.added",
+        provider.name,
+        before=was,
+        after=now,
+    )
+
+
+@transaction.atomic
+def delete_provider(*, actor: Actor, provider: Provider) -> None:
+    audit.record(
+        actor, "provider.deleted", provider.name, before=audit.fields_of(provider, AUDITED)
+    )
+    provider.delete()
 
 
 @transaction.atomic

@@ -41,6 +41,6 @@ def edit_provider(request: WorkspaceRequest, provider_id: UUID | None = None) ->
 @require_POST
 def delete_provider(request: WorkspaceRequest, provider_id: UUID) -> HttpResponse:
     provider = get_object_or_404(request.actor.organization.providers, id=provider_id)
-    provider.delete()
+    services.delete_provider(actor=request.actor, provider=provider)
     messages.success(request, f"Deleted {provider.name}.")
     return go_to(request, "agents:providers", request.workspace.slug)

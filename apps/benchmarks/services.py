@@ -7,6 +7,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
+from apps.accounts import audit
+from apps.accounts.actors import Actor
 from apps.agents.providers import find_model, providers_of
 from apps.agents.specs import AgentSpec
 from apps.benchmarks.models import Benchmark
@@ -66,6 +68,8 @@ def save_benchmark(*, benchmark: Benchmark, design: Design) -> Benchmark:
     return benchmark
 
 
-def archive_benchmark(*, benchmark: Benchmark) -> None:
+@transaction.atomic
+def archive_benchmark(*, actor: Actor, benchmark: Benchmark) -> None:
+    audit.record(actor, "evaluation.archived", benchmark.name, before={"id": benchmark.id})
     benchmark.archived_at = timezone.now()
     benchmark.save(update_fields=["archived_at"])

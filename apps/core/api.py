@@ -1,6 +1,7 @@
 """What every JSON endpoint shares: camelCase names, paging and error bodies."""
 
 import json
+import math
 from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
 from uuid import UUID
@@ -14,7 +15,7 @@ from ninja.parser import Parser
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 from pydantic.alias_generators import to_camel
 
-from apps.core.errors import ApiError
+from apps.core.errors import ApiError, RateLimitedError
 from apps.core.paging import PAGE_SIZE, InvalidCursorError
 from apps.core.text import parse_json, storable_json
 
@@ -94,6 +95,11 @@ def explain(request: HttpRequest, error: Exception) -> HttpResponse:
     match error:
         case ApiError():
             return error_response(error.status, error.message, code=error.code)
+        case RateLimitedError():
+            wait = {"retryAfterMs": math.ceil(error.seconds * 1000)}
+            response = error_response(429, "rate_limited", ok=False, scope="principal", **wait)
+            response["Retry-After"] = math.ceil(error.seconds)
+            return response
         case errors.ValidationError():
             details = [{"path": _path(each), "message": each["msg"]} for each in error.errors]
             return error_response(400, "Invalid request", details=details)

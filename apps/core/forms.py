@@ -1,10 +1,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.contrib import messages
 from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest, QueryDict
 
@@ -27,6 +30,21 @@ class TextAsTyped(forms.CharField):
         return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
+class DateField(forms.DateField):
+    widget = forms.DateInput({"type": "date"})
+    default_validators = [MinValueValidator(date(1971, 1, 1)), MaxValueValidator(date(9000, 1, 1))]
+
+
+class NamedChoice(forms.ModelChoiceField[Any]):
+    def label_from_instance(self, obj: Any) -> str:
+        return str(obj.name)
+
+
+class NamedChoices(forms.ModelMultipleChoiceField[Any]):
+    widget = forms.CheckboxSelectMultiple
+    label_from_instance = NamedChoice.label_from_instance
+
+
 class UploadForm(forms.Form):
     file = forms.FileField()
 
@@ -39,6 +57,21 @@ def posted(request: HttpRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
 
 
+def posted_to(request: HttpRequest, prefix: str) -> dict[str, Any]:
+    """The arguments for one of several forms on a page, bound only if it was the one sent."""
+    is_sent = any(name.startswith(f"{prefix}-") for name in request.POST)
+    return {"data": request.POST if is_sent else None, "prefix": prefix}
+
+
+@contextmanager
+def errors_as_messages(request: HttpRequest) -> Iterator[None]:
+    """For a button with no form to show a refusal on."""
+    try:
+        yield
+    except ValidationError as error:
+        messages.error(request, " ".join(error.messages))
+
+
 @contextmanager
 def errors_on(form: forms.BaseForm) -> Iterator[None]:
     """Shows a service's refusal on the form, beside the field it names if the form has it."""
@@ -46,6 +79,6 @@ def errors_on(form: forms.BaseForm) -> Iterator[None]:
         yield
     except ValidationError as error:
         by_field = error.message_dict if hasattr(error, "error_dict") else {"": error.messages}
-        for field, messages in by_field.items():
-            for message in messages:
+        for field, problems in by_field.items():
+            for message in problems:
                 form.add_error(field if field in form.fields else None, message)

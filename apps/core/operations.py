@@ -11,7 +11,8 @@ from django.utils import timezone
 
 from apps.core.jobs import enqueue, ticker
 from apps.core.locks import alone
-from apps.core.models import Operation
+from apps.core.models import Operation, Upload
+from apps.core.uploads import delete_uploads
 
 logger = logging.getLogger(__name__)
 
@@ -75,10 +76,11 @@ def perform(operation_id: UUID) -> None:
 
 
 def _finish(operation_id: UUID, status: str, **changes: Any) -> None:
-    # The arguments may name someone who has just been erased.
-    Operation.objects.filter(id=operation_id, status=Operation.Status.RUNNING).update(
-        status=status, finished_at=timezone.now(), arguments={}, **changes
-    )
+    # The arguments may name someone who has just been erased, and a file holds unmasked text.
+    running = Operation.objects.filter(id=operation_id, status=Operation.Status.RUNNING)
+    upload_ids = [each.arguments.get("upload_id") for each in running]
+    running.update(status=status, finished_at=timezone.now(), arguments={}, **changes)
+    delete_uploads(Upload.objects.filter(id__in=upload_ids))
 
 
 def requeue_operations() -> None:

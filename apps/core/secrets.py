@@ -1,6 +1,7 @@
-"""Secrets that must be read back, such as providers' keys, encrypted with the secret key."""
+"""Stored secrets: hashed, or encrypted with the secret key where they must be read back."""
 
 import base64
+import hashlib
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.utils.crypto import salted_hmac
@@ -8,6 +9,11 @@ from django.utils.crypto import salted_hmac
 
 class UnreadableSecretError(Exception):
     """The secret was stored under another secret key."""
+
+
+def digest(token: str) -> str:
+    """For random tokens, to which a slow hash would add only delay."""
+    return hashlib.sha256(token.encode()).hexdigest()
 
 
 def _cipher() -> Fernet:

@@ -15,7 +15,7 @@ from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
 from apps.datasets.schemas import DatasetOut, DatasetRow, ItemOut, VersionOut
 from apps.grading.definitions import as_stored
-from apps.traces.models import Session, Turn
+from apps.traces.reach import Reach
 
 reads, writes = router("Datasets"), router("Datasets")
 
@@ -121,8 +121,9 @@ def add_from_traces(
     request: ApiRequest, dataset_id: UUID, body: schemas.FromTracesIn
 ) -> schemas.AddedFromTraces:
     dataset = _dataset(request, dataset_id)
-    sessions = Session.objects.within(dataset.workspace).filter(id__any=body.session_ids)
-    turns = list(Turn.objects.within(dataset.workspace).filter(trace_id__any=body.trace_ids))
+    reach = Reach.of(request.auth, dataset.workspace)
+    sessions = reach.sessions().filter(id__any=body.session_ids)
+    turns = list(reach.turns().filter(trace_id__any=body.trace_ids))
     if sessions.count() + len(turns) < len({*body.session_ids}) + len({*body.trace_ids}):
         raise Http404("No such session or trace in the dataset's workspace.")
     turns += from_traces.turns_of(sessions, every_turn=body.every_turn)

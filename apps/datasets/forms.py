@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet
 
-from apps.core.forms import TextAsTyped
+from apps.core.forms import NamedChoice, TextAsTyped
 from apps.datasets.content import TaskContent
 from apps.datasets.files.columns import ColumnChoice
 from apps.datasets.importing import Preview
@@ -57,13 +57,8 @@ def _unless_same(typed: str, stored: str) -> str:
     return stored if typed == stored.replace("\r\n", "\n") else typed
 
 
-class DatasetChoice(forms.ModelChoiceField[Dataset]):
-    def label_from_instance(self, obj: Dataset) -> str:
-        return obj.name
-
-
 class FromTracesForm(forms.Form):
-    dataset = DatasetChoice(None, required=False, empty_label="A new dataset")
+    dataset = NamedChoice(None, required=False, empty_label="A new dataset")
     name = forms.CharField(
         label="Its name",
         max_length=200,

@@ -7,12 +7,15 @@ from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.utils import timezone
 
+from apps.accounts import audit
+from apps.accounts.actors import Actor
 from apps.accounts.models import User, Workspace
 from apps.core.ids import new_id
 from apps.datasets import selectors
 from apps.datasets.content import TaskContent, same_content
 from apps.datasets.models import Dataset, Revision, RevisionQuerySet, Version
 from apps.grading.definitions import Definition, as_stored, name_key, parse_definitions
+from apps.grading.switches import check_may_save
 
 REVISIONS = Revision._meta.db_table
 
@@ -43,14 +46,17 @@ def describe_dataset(*, dataset: Dataset, name: str, description: str) -> None:
     dataset.save(update_fields=["name", "description"])
 
 
-def archive_dataset(*, dataset: Dataset) -> None:
+@transaction.atomic
+def archive_dataset(*, actor: Actor, dataset: Dataset) -> None:
     """Hides the dataset. Its versions stay, since past runs show their tasks."""
+    audit.record(actor, "dataset.archived", dataset.name, before={"id": dataset.id})
     dataset.archived_at = timezone.now()
     dataset.save(update_fields=["archived_at"])
 
 
 @transaction.atomic
 def add_task(*, dataset: Dataset, content: TaskContent) -> Revision:
+    check_may_save(content.criteria)
     lock(dataset)
     dataset.last_position += 1
     dataset.save(update_fields=["last_position"])
@@ -64,6 +70,7 @@ def edit_task(*, task: Revision, content: TaskContent, seen_revision: int) -> Re
     current = selectors.draft_tasks(dataset).filter(task_id=task.task_id)
     if not current.filter(id=seen_revision).exists():
         raise EditConflictError
+    check_may_save(content.criteria, before=task.criteria)
     retire(dataset, current)
     _write(dataset, task.task_id, task.position, content)
     drop_reverted_edits(dataset)
@@ -118,7 +125,8 @@ def drop_reverted_edits(dataset: Dataset) -> None:
 @transaction.atomic
 def set_criteria(*, dataset: Dataset, definitions: Iterable[Definition]) -> None:
     lock(dataset)
-    dataset.draft_criteria = as_stored(definitions)
+    before, dataset.draft_criteria = dataset.draft_criteria, as_stored(definitions)
+    check_may_save(dataset.draft_criteria, before=before)
     dataset.save(update_fields=["draft_criteria"])
 
 
@@ -171,8 +179,10 @@ def save_version(*, dataset: Dataset, author: User | None, message: str = "") ->
 
 
 @transaction.atomic
-def discard_draft(*, dataset: Dataset) -> None:
+def discard_draft(*, actor: Actor, dataset: Dataset) -> None:
     lock(dataset)
+    if changes := selectors.unsaved_changes(dataset):
+        audit.record(actor, "draft.discarded", dataset.name, before={"unsaved": str(changes)})
     _delete_unsaved(selectors.written_in_draft(dataset))
     selectors.retired_in_draft(dataset).update(until_version=None)
     latest = selectors.latest_version(dataset)

@@ -102,7 +102,7 @@ async def _try_once(
         raise failure from None
     finally:
         span.ended_at = timezone.now()
-    return _read_reply(response, span, recording.prices)
+    return _read_reply(response, span, recording.prices, model.provider)
 
 
 def _for_client(messages: Sequence[Message]) -> "list[ModelMessage]":
@@ -119,8 +119,10 @@ def _for_client(messages: Sequence[Message]) -> "list[ModelMessage]":
     return converted
 
 
-def _read_reply(response: "ModelResponse", span: Span, prices: PriceBook) -> Reply:
-    text = storable(response.text or "")
+def _read_reply(
+    response: "ModelResponse", span: Span, prices: PriceBook, provider: ProviderConfig
+) -> Reply:
+    text = provider.without_secret(storable(response.text or ""))
     tool_calls: list[ToolCall] = [
         storable_json({"name": call.tool_name, "arguments": call.args, "result": None})
         for call in response.tool_calls

@@ -43,9 +43,7 @@ def explain_failure(model: Model, error: Exception) -> CallError:
         cause = Cause.REFUSED
 
     said = _provider_message(getattr(error, "body", None)) or _deepest_message(error)
-    if secret := model.provider.secret:
-        # Some servers quote the key that they refuse.
-        said = said.replace(secret, "[key]") if len(secret) >= 8 else said
+    said = model.provider.without_secret(said)
     what = f"answered {status}" if status else "failed"
     message = f"{model} {what}: {excerpt(storable(said), 600)}"
     return CallError(cause, message, getattr(error, "retry_after", None))

@@ -1,11 +1,12 @@
 from django import forms
 
+from apps.core.forms import DateField
+
 
 class RepriceForm(forms.Form):
-    since = forms.DateField(
+    since = DateField(
         label="Calls from",
         required=False,
-        widget=forms.DateInput({"type": "date"}),
         help_text="Blank for all of them.",
     )
 

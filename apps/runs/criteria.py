@@ -16,6 +16,7 @@ from apps.grading.definitions import (
     LlmJudge,
     parse_definitions,
 )
+from apps.grading.switches import check_may_run
 
 
 def criteria_for(shared: Sequence[Any], own: Sequence[Any], judge_model: str) -> list[Definition]:
@@ -37,6 +38,7 @@ def check_gradable(
     """Refuses a version that cannot be graded. Returns how many of its tasks have no criteria."""
     without_criteria = 0
     for group, criteria in criteria_sets(version, judge_model):
+        check_may_run([*version.criteria, *group["criteria"]], version.dataset.name)
         is_fallback = not version.criteria and not group["criteria"]
         without_criteria += group["tasks"] * is_fallback
         for criterion in criteria:

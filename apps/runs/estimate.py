@@ -63,7 +63,7 @@ def estimate(*, workspace: Workspace, design: Design, repeats: int) -> Estimate:
     for (name, usage), count in calls.items():
         try:
             model = find_model(providers, name)
-            rates = prices.rates(vendor_of(model.provider), model.name, timezone.now())
+            rates = prices.rates(vendor_of(model.provider), [model.name], timezone.now())
         except ValidationError:
             rates = None
         if rates:

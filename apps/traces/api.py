@@ -4,7 +4,8 @@ from django.shortcuts import get_list_or_404, get_object_or_404
 from django.utils import timezone
 from ninja import Query
 
-from apps.accounts.api_access import ApiRequest, idempotent, uploaded
+from apps.accounts.api_access import ApiRequest, KeyAuth, idempotent, uploaded
+from apps.accounts.models import Capability
 from apps.core.api import OperationOut, Paged, Paging, router
 from apps.core.models import Operation
 from apps.core.paging import keyset_page
@@ -14,13 +15,15 @@ from apps.traces.conditions import METADATA
 from apps.traces.conversation import exchanges
 from apps.traces.figures import Report
 from apps.traces.models import Label, Turn
+from apps.traces.reach import Reach
 from apps.traces.schemas import Counted, ModelCallOut, RecordOut, SessionOut, TurnOut, Window
 from apps.traces.tree import nest
 
 reads, writes = router("Traces"), router("Traces")
+AGENT_KEYS_TOO = KeyAuth(Capability.READ, admits_agent_keys=True)
 
 
-@reads.get("/traces/sessions", response=Counted[SessionOut])
+@reads.get("/traces/sessions", response=Counted[SessionOut], auth=AGENT_KEYS_TOO)
 def list_sessions(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> Counted[SessionOut]:
     """Newest first, in the key's workspace unless `workspaceScope` says otherwise."""
     wanted = query.wanted(request.auth)
@@ -36,19 +39,21 @@ def list_sessions(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> 
     )
 
 
-@reads.get("/traces/sessions/{session_id}", response=SessionOut)
+@reads.get("/traces/sessions/{session_id}", response=SessionOut, auth=AGENT_KEYS_TOO)
 def get_session(request: ApiRequest, session_id: UUID) -> SessionOut:
     """By its id, or by the id of one of its traces."""
-    session = selectors.get_session(request.auth.workspaces, session_id)
+    session = selectors.get_session(Reach.of(request.auth), session_id)
     return SessionOut.of(session, selectors.labels_of([session])[session.id])
 
 
-@reads.get("/traces/sessions/{session_id}/turns", response=Paged[TurnOut])
+@reads.get("/traces/sessions/{session_id}/turns", response=Paged[TurnOut], auth=AGENT_KEYS_TOO)
 def list_turns(request: ApiRequest, session_id: UUID, query: Query[Paging]) -> Paged[TurnOut]:
     """Oldest first, each with all its spans and their messages."""
-    session = selectors.get_session(request.auth.workspaces, session_id)
+    session = selectors.get_session(Reach.of(request.auth), session_id)
     page = keyset_page(
-        session.turns.all(),
+        session.turns.filter(agent__in=scope)
+        if (scope := request.auth.agent_scope)
+        else session.turns.all(),
         order=selectors.TURN_ORDER,
         cursor=query.cursor,
         limit=query.limit,
@@ -57,9 +62,9 @@ def list_turns(request: ApiRequest, session_id: UUID, query: Query[Paging]) -> P
     return Paged[TurnOut](items=_in_full(page.items), next_cursor=page.next_cursor)
 
 
-@reads.get("/traces/turns/{trace_id}", response=TurnOut)
+@reads.get("/traces/turns/{trace_id}", response=TurnOut, auth=AGENT_KEYS_TOO)
 def get_turn(request: ApiRequest, trace_id: UUID) -> TurnOut:
-    turns = Turn.objects.within(request.auth.workspaces).filter(trace_id=trace_id)
+    turns = Reach.of(request.auth).turns().filter(trace_id=trace_id)
     return _in_full(get_list_or_404(turns)[:1])[0]
 
 
@@ -80,7 +85,7 @@ def _in_full(turns: list[Turn]) -> list[TurnOut]:
     ]
 
 
-@reads.get("/traces/calls", response=Counted[ModelCallOut])
+@reads.get("/traces/calls", response=Counted[ModelCallOut], auth=AGENT_KEYS_TOO)
 def list_calls(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> Counted[ModelCallOut]:
     """Model calls, newest first. Filters other than `model` apply to the call's turn."""
     wanted = query.wanted(request.auth)
@@ -101,7 +106,7 @@ def list_calls(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> Cou
     )
 
 
-@reads.get("/traces/filter-options", response=schemas.FilterOptions)
+@reads.get("/traces/filter-options", response=schemas.FilterOptions, auth=AGENT_KEYS_TOO)
 def filter_options(request: ApiRequest, query: Query[schemas.TraceQuery]) -> object:
     options = selectors.filter_options(query.wanted(request.auth))
     named = {

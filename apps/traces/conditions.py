@@ -13,6 +13,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.traces.models import Label
+from apps.traces.summaries import FACET_KEYS
 
 FACETS = {
     "agent": "Agent",
@@ -25,6 +26,8 @@ FACETS = {
     "tag": "Tag",
     "tool": "Tool",
 }
+# A turn's figures count under one value of each of these: that of its outermost span.
+TURN_COLUMNS = {key: column for column, key in FACET_KEYS.items()}
 LABELS = dict(Label.Kind.choices)
 # The column, and how many of its units make one of the user's.
 NUMBERS = {
@@ -100,6 +103,8 @@ class Condition:
 
     def holds(self, session: str) -> Q:
         """For `ne` it gives the condition that must not hold. `session` names the session's id."""
+        if session != "id" and self.field in TURN_COLUMNS:
+            return Q((TURN_COLUMNS[self.field], self.value))
         if self.is_facet:
             return Q(facets__contains=[f"{self.field}={self.value}"])
         if self.field in LABELS:

@@ -81,8 +81,10 @@ def exchanges(
         asker, answerer = (
             speakers.get((turn.id, id or 0)) for id in (turn.input_span, turn.output_span)
         )
+        found = retrievals[turn.id]
+        reranked = [span for span in found if messages.is_reranking(details[span])]
         passages = (
-            text for span in retrievals[turn.id] for text in messages.passages_in(details[span])
+            text for span in reranked or found for text in messages.passages_in(details[span])
         )
         return Exchange(
             turn,

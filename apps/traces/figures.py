@@ -12,13 +12,11 @@ from django.db import connection
 from django.db.models import F, Min, QuerySet
 
 from apps.traces import latency, rollups
-from apps.traces.conditions import FACETS, METADATA
+from apps.traces.conditions import FACETS, METADATA, TURN_COLUMNS
 from apps.traces.filters import TraceFilter
 from apps.traces.models import Rollup
 
 SPLITS = {name: label for name, label in FACETS.items() if name != "tool"}
-COLUMNS = {"agent": "agent", "user": "user_id", "environment": "environment", "release": "release"}
-COLUMNS |= {"skill": "skill", "skill_version": "skill_version"}
 SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in rollups.OF_TURN)
 MOST_MARKS = 8
 
@@ -173,6 +171,7 @@ class Report:
         if (
             others
             or wanted.query
+            or not wanted.reach.is_whole
             or not wanted.period.fits_rollups
             or dimension not in ("", *rollups.DIMENSIONS)
             or any(each.operator != "eq" for each in wanted.conditions)
@@ -193,8 +192,8 @@ class Report:
         group, joined, parameters = "''::text", "", list(inner)
         if split == "model":
             group = "c.model"
-        elif split in COLUMNS:
-            group = f"t.{COLUMNS[split]}"
+        elif split in TURN_COLUMNS:
+            group = f"t.{TURN_COLUMNS[split]}"
         elif split:
             # A turn counts under each of its tags, but under only one value of a metadata key.
             value = "substr(facet, strpos(facet, '=') + 1)"
@@ -215,6 +214,8 @@ class Report:
 
 def releases(wanted: TraceFilter) -> list[tuple[str, datetime]]:
     """The latest releases that were first seen in the period."""
+    if not wanted.reach.is_whole:
+        return []
     rows: QuerySet[Rollup] = Rollup.objects.filter(wanted.scope, dimension="release")
     if environments := wanted.values_of("environment"):
         rows = rows.filter(environment__in=environments)

@@ -19,6 +19,7 @@ from apps.traces import words
 from apps.traces.conditions import MOST_CONDITIONS, Condition, all_of
 from apps.traces.models import Call, Rollup, Session, Source, Turn, Words
 from apps.traces.periods import PRESETS, Period
+from apps.traces.reach import Reach
 from apps.traces.summaries import session_id_of
 
 LONGEST_QUERY = 500
@@ -30,7 +31,7 @@ ANY_SOURCE = "all"
 
 @dataclass(frozen=True)
 class TraceFilter:
-    workspaces: Sequence[Workspace]
+    reach: Reach
     period: Period
     query: str = ""
     conditions: Sequence[Condition] = ()
@@ -47,7 +48,8 @@ class TraceFilter:
             raise ApiError(400, "A search needs a letter or a digit.", "SEARCH_NOT_TOKENIZABLE")
 
     @classmethod
-    def from_page(cls, workspace: Workspace, given: QueryDict, *, default: str) -> Self:
+    def from_page(cls, reach: Reach, given: QueryDict, *, default: str) -> Self:
+        (workspace,) = reach.workspaces
         values = {
             name: str(given.get(name, "")) for name in ("from", "to", "period", "q", "source")
         }
@@ -61,13 +63,16 @@ class TraceFilter:
                 preset, earliest=_earliest(workspace) if preset == "all" else None
             )
         conditions = list(dict.fromkeys(map(Condition.parse, given.getlist("f"))))
-        return cls(
-            [workspace], period, values["q"].strip(), conditions, values["source"] or Source.REAL
-        )
+        return cls(reach, period, values["q"].strip(), conditions, values["source"] or Source.REAL)
+
+    @property
+    def workspaces(self) -> list[Workspace]:
+        return self.reach.workspaces
 
     @property
     def scope(self) -> Q:
-        scope = Q(workspace__in=self.workspaces)
+        """It fits rollups only where the reach is whole, and fails on them otherwise."""
+        scope = Q(workspace__in=self.workspaces) & self.reach.visible
         return scope if self.source == ANY_SOURCE else scope & Q(source=self.source)
 
     def during(self, start: str, end: str | None = None) -> Q:

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User, Workspace
 from apps.agents.prices import PriceBook
+from apps.agents.providers import providers_of
 from apps.core.models import Operation, Upload
 from apps.core.operations import Progress, start_operation
 from apps.core.text import counted
@@ -25,7 +26,9 @@ IMPORTED_AT_ONCE = 2000
 
 def take_in(workspace: Workspace, arrived: Iterable[WireSpan]) -> int:
     """Returns how many spans were new."""
-    masker, reader = Masker(policy_of(workspace)), SpanReader(timezone.now())
+    providers = providers_of(workspace.organization).values()
+    masker = Masker(policy_of(workspace), [secret for each in providers for secret in each.secrets])
+    reader = SpanReader(timezone.now())
     prices = PriceBook.of(workspace.organization_id)
     spans = [reader.read(masker.mask_span(each)) for each in arrived]
     for span in spans:

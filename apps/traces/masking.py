@@ -1,7 +1,7 @@
 """Replaces private text in spans before anything is stored."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from apps.traces.otlp.wire import WireSpan
 
 # By how each begins, which is far quicker to look for than the pattern.
 SECRET_KEYS = {
-    "sk-": r"(?=[\w-]{0,200}?[A-Z\d])[\w-]{20,}",  # OpenAI, Anthropic, OpenRouter, Langfuse
+    "sk-": r"(?=(?:proj|svcacct|admin|ant|or|lf)-|[\w-]{0,60}?[A-Za-z\d]{16})[\w-]{20,}",
     "sk_": r"(?:live_|test_)?[A-Za-z\d]\w{19,}",  # Stripe; after g or t, Groq's and our own
     "AIza": r"[\w-]{35}",
     "AKIA": r"[A-Z\d]{16}",
@@ -28,19 +28,18 @@ SECRET_KEYS = {
     "github_pat_": r"\w{40,}",
     "xox": r"[abprs]-[A-Za-z\d-]{20,}",
 }
+# Text that a program logged may have an escape, such as \\n or %3D, where a word starts.
+START = r"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=%[\dA-Fa-f]{2}))"
 SECRET = re.compile(
-    r"(?:(?<![A-Za-z\d])|(?<=\\[nrt]))(?:[gt](?=sk_))?(?:{})".format(
-        "|".join(start + rest for start, rest in SECRET_KEYS.items())
-    ),
-    re.ASCII,
+    START + "(?:[gt](?=sk_))?(?:{})".format("|".join(map("".join, SECRET_KEYS.items()))), re.ASCII
 )
 SECRET_STARTS = [start.encode() for start in SECRET_KEYS]
 EMAIL = regex.compile(
-    r"(?V1)(?<![\p{Latin}\d._%+-])[\p{Latin}\d._%+-]{1,64}+@(?:[\p{Latin}\d-]{1,63}+\.){1,8}\p{Latin}{2,24}"
+    r"(?V1)[\p{Latin}\d._%+-]{1,64}(?:@|%40)(?:[\p{Latin}\d-]{1,63}+\.){1,8}\p{Latin}{2,24}"
 )
 CARD = re.compile(
-    r"(?<![A-Za-z\d])(?<!\d\.)[2-6]\d{3}"
-    r"(?:\d{9,15}|([ .-])\d{4}\1\d{4}\1\d{1,4}|([ .-])\d{6}\2\d{4,5})(?![A-Za-z\d])",
+    START + r"(?<!\d\.)[2-6]\d{3}(?:\d{9,15}|([ .\xa0\u202f-])"
+    r"(?:\d{4}\1\d{4}\1\d{1,4}|\d{6}\1\d{4,5}))(?![A-Za-z\d])",
     re.ASCII,
 )
 PATTERN_SECONDS = 1
@@ -65,23 +64,37 @@ def _token(kind: str, match: Any) -> str:
     return f"[{kind}:{digest.translate(str.maketrans('0123456789', 'ghijklmnop'))}]"
 
 
-def _card_token(match: re.Match[str]) -> str:
-    digits = [int(each) for each in reversed(match[0]) if each.isdecimal()]
-    checksum = sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])
-    return match[0] if checksum % 10 else _token("card", match)
+def _mask_emails(text: str) -> str:
+    return EMAIL.sub(partial(_token, "email"), text) if "@" in text or "%40" in text else text
+
+
+def _mask_cards(text: str) -> str:
+    parts, kept_from, position = [], 0, 0
+    while match := CARD.search(text, position):
+        digits = [int(each) for each in reversed(match[0]) if each.isdecimal()]
+        position = match.start() + 1  # A card may start inside a number that is not one.
+        if not (sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])) % 10:
+            parts += [text[kept_from : match.start()], _token("card", match)]
+            kept_from = position = match.end()
+    return "".join([*parts, text[kept_from:]])
 
 
 class Masker:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, known_secrets: Sequence[str] = ()) -> None:
+        """The organization's own providers' keys are masked whatever they look like."""
         self.masks_cards = policy.mask_cards
         self.rules: list[Callable[[str], str]] = []
+        self.starts = SECRET_STARTS + [orjson.dumps(each)[1:-1] for each in known_secrets]
+        if known_secrets:
+            known = re.compile("|".join(map(re.escape, known_secrets)))
+            self.rules.append(partial(known.sub, partial(_token, "secret")))
         if policy.mask_secrets:
             self.rules.append(partial(SECRET.sub, partial(_token, "secret")))
         self.only_secrets = not (policy.mask_emails or policy.mask_cards or policy.patterns)
         if policy.mask_emails:
-            self.rules.append(partial(EMAIL.sub, partial(_token, "email")))
+            self.rules.append(_mask_emails)
         if policy.mask_cards:
-            self.rules.append(partial(CARD.sub, _card_token))
+            self.rules.append(_mask_cards)
         for pattern in map(regex.compile, patterns_in(policy.patterns)):
             self.rules.append(
                 partial(pattern.sub, partial(_token, "masked"), timeout=PATTERN_SECONDS)
@@ -92,7 +105,7 @@ class Masker:
             return span
         if self.only_secrets:
             whole = orjson.dumps([span.name, span.detail])
-            if not any(start in whole for start in SECRET_STARTS):
+            if not any(start in whole for start in self.starts):
                 return span
         detail = dict(span.detail)
         for part in ("attributes", "resource"):
@@ -137,6 +150,6 @@ class Masker:
         if isinstance(value, list):
             return [self._value(each) for each in value]
         if self.masks_cards and isinstance(value, int):
-            masked = CARD.sub(_card_token, str(value))
+            masked = _mask_cards(str(value))
             return value if masked == str(value) else masked
         return value

@@ -33,6 +33,7 @@ class Kind(models.TextChoices):
     TOOL = "tool"
     RETRIEVAL = "retrieval"
     AGENT = "agent"
+    CHECK = "check"  # A guardrail or an evaluator.
     OTHER = "other"
 
 

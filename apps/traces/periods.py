@@ -10,14 +10,12 @@ from typing import Self
 from django.core.exceptions import ValidationError
 from django.utils import dateformat, timezone
 
+from apps.core.days import midnight
+
 QUARTER, HOUR, DAY = timedelta(minutes=15), timedelta(hours=1), timedelta(days=1)
 PRESETS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "90d": "90 days", "all": "All time"}
 MOST_BUCKETS = 100
 YEARS = range(1971, 9000)
-
-
-def midnight(day: date) -> datetime:
-    return timezone.make_aware(datetime.combine(day, time()))
 
 
 def read_time(text: str, *, is_end: bool = False) -> datetime:

@@ -10,6 +10,7 @@ from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
+from apps.accounts import audit
 from apps.accounts.models import Workspace
 from apps.core.locks import alone
 from apps.traces import rollups, store
@@ -31,9 +32,15 @@ def expired(workspace_id: UUID, days: int) -> QuerySet[Session]:
 def remove_expired() -> None:
     with alone("retention") as is_alone:
         for policy in Policy.objects.exclude(retention_days=None) if is_alone else ():
-            for _ in remove_sessions(expired(policy.workspace_id, policy.retention_days or 0)):
-                if policy_of(policy.workspace).retention_days != policy.retention_days:
+            workspace, days, removed = policy.workspace, policy.retention_days or 0, 0
+            for removed in remove_sessions(expired(workspace.id, days)):  # noqa: B007
+                if policy_of(workspace).retention_days != days:
                     break
+            if removed:
+                action = "sessions.expired"
+                audit.record_for(
+                    workspace.organization_id, "Retention", action, workspace.name, sessions=removed
+                )
 
 
 def stored_names(workspace: Workspace, user_id: str) -> list[str]:
@@ -44,7 +51,9 @@ def stored_names(workspace: Workspace, user_id: str) -> list[str]:
 
 
 def sessions_of_user(workspace: Workspace, user_id: str) -> QuerySet[Session]:
-    turns = Turn.objects.within(workspace).filter(user_id__in=stored_names(workspace, user_id))
+    turns = Turn.objects.within(workspace).filter(
+        facets__overlap=[f"user={name}" for name in stored_names(workspace, user_id)]
+    )
     return Session.objects.filter(
         id__in=list(turns.values_list("session_id", flat=True).distinct())
     )

@@ -27,7 +27,7 @@ def reprice(workspace: Workspace, since: datetime | None) -> Iterator[tuple[int,
                     if (span.rates, span.cost) != before:
                         altered.append(span)
                 if altered:
-                    changes.append(store.revise(turn, spans[turn.id], altered=altered)[0])
+                    changes.append(store.revise(turn, spans[turn.id], altered=altered))
             store.write(changes)
         yield len(batch), sum(len(change.altered) for change in changes)
 

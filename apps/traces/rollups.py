@@ -10,8 +10,8 @@ from apps.traces.models import Call, Rollup, Turn
 
 ROLLUPS, TURNS, CALLS = (model._meta.db_table for model in (Rollup, Turn, Call))
 # Users and metadata have too many values to gain from a rollup.
-TURN_DIMENSIONS = ("agent", "release", "skill", "skill_version", "tag")
-DIMENSIONS = (*TURN_DIMENSIONS, "model")
+COLUMN_DIMENSIONS = ("agent", "release", "skill", "skill_version")
+DIMENSIONS = (*COLUMN_DIMENSIONS, "tag", "model")
 MERGED_AT_ONCE = 20_000
 
 # Each measure of one turn `t`. A request is a turn, and it failed if any of its calls did.
@@ -54,11 +54,12 @@ def _rows(dimension: str, value: str, measures: dict[str, str], joined: str) -> 
         FROM t {joined} GROUP BY 1, 2, 3, 4, 5, 6"""
 
 
-_JOIN_FACETS = f"""JOIN unnest('='::text || t.facets) facet
-    ON split_part(facet, '=', 1) IN ('', {", ".join(map(repr, TURN_DIMENSIONS))})"""
-_BY_FACET = _rows(
-    "split_part(facet, '=', 1)", "substr(facet, strpos(facet, '=') + 1)", OF_TURN, _JOIN_FACETS
-)
+_JOIN_FACETS = f"""JOIN LATERAL (
+        VALUES ('', ''), {", ".join(f"('{name}', t.{name})" for name in COLUMN_DIMENSIONS)}
+        UNION ALL SELECT 'tag', substr(facet, 5) FROM unnest(t.facets) facet
+            WHERE starts_with(facet, 'tag=')
+    ) facet(dimension, value) ON dimension = '' OR value <> ''"""
+_BY_FACET = _rows("dimension", "value", OF_TURN, _JOIN_FACETS)
 _BY_MODEL = _rows("'model'", "c.model", OF_CALL, JOIN_CALLS + " AND c.turn_id = ANY(%(turns)s)")
 _APPLY = f"""WITH t AS (SELECT * FROM {TURNS} WHERE id = ANY(%(turns)s))
     INSERT INTO {ROLLUPS} ({KEY}, {MEASURES}) {_BY_FACET} UNION ALL {_BY_MODEL}"""

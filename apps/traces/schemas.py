@@ -18,6 +18,7 @@ from apps.traces.figures import Figures
 from apps.traces.filters import LONGEST_QUERY, TraceFilter
 from apps.traces.models import Call, Label, Session, Summary, Turn
 from apps.traces.periods import Period, read_time
+from apps.traces.reach import Reach
 from apps.traces.spans import Detail, Span, hex_id
 
 T = TypeVar("T")
@@ -61,7 +62,11 @@ class TraceQuery(WorkspaceScope):
     def wanted(self, actor: Actor) -> TraceFilter:
         workspaces = self.workspaces(actor) if self.workspace_scope else [actor.workspace()]
         return TraceFilter(
-            workspaces, self.period(), self.query.strip(), self.conditions(), self.source
+            Reach.of(actor, workspaces),
+            self.period(),
+            self.query.strip(),
+            self.conditions(),
+            self.source,
         )
 
 
@@ -81,7 +86,7 @@ class RecordQuery(TracePageQuery):
     def wanted(self, actor: Actor) -> TraceFilter:
         wanted = super().wanted(actor)
         named = [actor.workspace(each) for each in self.workspace_ids]
-        return replace(wanted, workspaces=named) if named else wanted
+        return replace(wanted, reach=Reach.of(actor, named)) if named else wanted
 
 
 class FiguresQuery(TraceQuery):

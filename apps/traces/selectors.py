@@ -12,7 +12,8 @@ from apps.core.paging import Page, keyset_page, keyset_walk
 from apps.traces import rollups
 from apps.traces.conditions import FACETS, LABELS, METADATA
 from apps.traces.filters import TraceFilter
-from apps.traces.models import Call, Label, Rollup, Session, Turn
+from apps.traces.models import Call, Label, Rollup, Session
+from apps.traces.reach import Reach
 
 SESSION_ORDER = ("-listed_at", "-id")
 TURN_ORDER = ("started_at", "id")
@@ -21,10 +22,10 @@ SAMPLED_SESSIONS = 1000
 MOST_OPTIONS = 200
 
 
-def get_session(workspaces: Workspace | Iterable[Workspace], given_id: UUID) -> Session:
+def get_session(reach: Reach, given_id: UUID) -> Session:
     """By its own id or by that of one of its traces."""
-    sessions = Session.objects.within(workspaces)
-    traced = Turn.objects.within(workspaces).filter(trace_id=given_id).values("session_id")
+    sessions = reach.sessions()
+    traced = reach.turns().filter(trace_id=given_id).values("session_id")
     for found in (sessions.filter(id=given_id), sessions.filter(id__in=traced)):
         for session in found:
             return session
@@ -89,6 +90,12 @@ def unpriced_models(
     )
 
 
+def unpriced_during(wanted: TraceFilter) -> list[str]:
+    return [
+        name for name, _ in unpriced_models(wanted.workspaces, wanted.scope & wanted.during("at"))
+    ]
+
+
 def unpriced_in(session: Session) -> list[str]:
     if not session.unpriced_calls:
         return []
@@ -111,6 +118,8 @@ def recent_facets(wanted: TraceFilter) -> dict[str, list[str]]:
 
 def options_of(wanted: TraceFilter, field: str) -> list[tuple[str, str]] | None:
     """Values and names to filter by, for the fields where every one in the period is known."""
+    if not wanted.reach.is_whole:
+        return None
     if field in LABELS:
         labels = Label.objects.filter(workspace__in=wanted.workspaces, kind=field)
         found = (

@@ -64,10 +64,9 @@ class Span:
             return
         if self.rates:
             self.rates = self.cost = None
-        for model in filter(None, (self.model, self.requested_model)):
-            if rates := prices.rates(self.provider, model, self.started_at, self.usage.input):
-                self.rates, self.cost = rates, rates.cost(self.usage)
-                return
+        names = [name for name in (self.model, self.requested_model) if name]
+        if rates := prices.rates(self.provider, names, self.started_at, self.usage.input):
+            self.rates, self.cost = rates, rates.cost(self.usage)
 
 
 def hex_id(span_id: int) -> str:

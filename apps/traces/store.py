@@ -10,11 +10,11 @@ from django.db import transaction
 
 from apps.core.bulk import copy_models, copy_rows, reserve_ids, update_models
 from apps.core.locks import lock_keys
-from apps.traces import bodies, calls, rollups, words
-from apps.traces.conversation import exchanges
+from apps.traces import bodies, calls, rollups, speakers, words
 from apps.traces.models import Body, Label, Session, Source, Turn, Words
 from apps.traces.spans import Span
-from apps.traces.summaries import Digest, absorb, only_grew
+from apps.traces.summaries import Digest, absorb, contests, only_grew
+from apps.traces.tree import nest
 
 # Each turn and session in a transaction takes one of PostgreSQL's limited advisory locks.
 TURNS_AT_ONCE = 256
@@ -92,45 +92,44 @@ def _new_turn(workspace_id: UUID, source: str, spans: list[Span]) -> Change:
     digest = Digest(turn, spans)
     change = Change(turn, spans, list(bodies.pack(spans)), external_id=digest.external_id)
     if source == Source.REAL:
-        change.words = words.as_vector(digest.question or "", digest.answer or "")
+        change.words = words.as_vector(digest.question, digest.answer)
     return change
 
 
 def _merged(changes: list[Change], known: list[Turn]) -> list[Change]:
     by_trace = {change.turn.trace_id: change for change in changes}
-    stored, reworded = calls.spans_of(known), []
+    stored, growing = calls.spans_of(known), []
     for turn in known:
-        arrived, old = by_trace.pop(turn.trace_id), stored[turn.id]
-        seen = {span.span_id for span in old}
+        arrived, seen = by_trace.pop(turn.trace_id), {span.span_id for span in stored[turn.id]}
         if new := [span for span in arrived.new if span.span_id not in seen]:
-            change, digest = revise(turn, old, new)
             is_same = len(new) == len(arrived.new)
-            change.packed = arrived.packed if is_same else list(bodies.pack(new))
-            by_trace[turn.trace_id] = change
-            if turn.source == Source.REAL and (digest.question or digest.answer):
-                reworded.append((change, digest))
-    earlier = exchanges([change.before for change, _ in reworded if change.before], stored)
-    for (change, digest), said in zip(reworded, earlier, strict=True):
-        change.words = words.as_vector(
-            digest.question or said.question, digest.answer or said.answer
-        )
+            growing.append((turn, new, arrived.packed if is_same else list(bodies.pack(new))))
+    sides = (speakers.candidates(nest(stored[turn.id] + new)) for turn, new, _ in growing)
+    unread = {span for both in sides for side in both for span in side if not span.detail}
+    for span, detail in bodies.details_of(unread).items():
+        span.detail = detail
+    for turn, new, packed in growing:
+        by_trace[turn.trace_id] = revise(turn, stored[turn.id], new)
+        by_trace[turn.trace_id].packed = packed
     return list(by_trace.values())
 
 
 def revise(
     turn: Turn, stored: list[Span], new: Sequence[Span] = (), altered: Iterable[Span] = ()
-) -> tuple[Change, Digest]:
+) -> Change:
     """A locked turn, worked out afresh from all its spans."""
     change = Change(copy(turn), list(new), before=turn)
     states = [calls.changing(span) for span in stored]
-    digest = Digest(change.turn, [*stored, *new])
+    digest = Digest(change.turn, [*stored, *new], reads_text=bool(new))
     recounted = (s for s, state in zip(stored, states, strict=True) if calls.changing(s) != state)
     change.altered = list({*altered, *recounted})
     if turn.source == Source.REAL:
         change.external_id = digest.external_id
+        if (change.turn.input_span, change.turn.output_span) != (turn.input_span, turn.output_span):
+            change.words = words.as_vector(digest.question, digest.answer)
     else:  # An attempt points at its session, whatever id the tested agent exports.
         change.turn.session_id = turn.session_id
-    return change, digest
+    return change
 
 
 def write(changes: list[Change]) -> int:
@@ -186,7 +185,7 @@ def _write_sessions(changes: list[Change]) -> None:
             stale.add(before.session_id)
             _move_labels(before, turn.session_id)
             before = None
-        if before and not only_grew(before, turn):
+        if (before and not only_grew(before, turn)) or contests(sessions[turn.session_id], turn):
             stale.add(turn.session_id)
         absorb(sessions[turn.session_id], turn, before)
     if stale:
@@ -216,7 +215,7 @@ def _recount(sessions: dict[UUID, Session], stale: set[UUID]) -> None:
         sessions[session_id] = _blank_session(
             sessions[session_id], sessions[session_id].external_id
         )
-    for turn in Turn.objects.filter(session_id__any=list(stale)).order_by("started_at").iterator():
+    for turn in Turn.objects.filter(session_id__any=list(stale)).order_by("started_at", "trace_id"):
         absorb(sessions[turn.session_id], turn)
     if emptied := [session_id for session_id in stale if not sessions[session_id].turn_count]:
         Label.objects.filter(session_id__any=emptied).delete()

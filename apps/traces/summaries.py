@@ -1,18 +1,17 @@
 """What a turn says about its spans, and a session about its turns, in whatever order they came."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from hashlib import blake2b
-from typing import Any
 from uuid import UUID
 
 from apps.agents.prices import Usage
 from apps.core.text import excerpt
-from apps.traces.conventions.messages import answer_in, question_in
+from apps.traces import speakers
 from apps.traces.models import Kind, Session, Turn
-from apps.traces.spans import Detail, Span, sum_known
-from apps.traces.tree import mark_counted
+from apps.traces.spans import Span, sum_known
+from apps.traces.tree import mark_counted, nest
 
 # Each comes from the outermost span that has it. `service` stands in for a missing `agent`.
 FACTS = ("session", "service", "agent", "user_id", "environment", "release", "skill")
@@ -26,12 +25,12 @@ FACET_KEYS = {
 }
 TOKENS = tuple(f"{name}_tokens" for name in Usage._fields)
 SUMS = (*TOKENS, "busy_ms", "call_count", "model_calls", "errors", "unpriced_calls", "cost")
-SILENT_KINDS = frozenset({Kind.TOOL.value, Kind.RETRIEVAL.value, Kind.EMBEDDING.value})
+# Facets that any span adds to, and that stored spans no longer carry.
+GATHERED = ("tag=", "metadata.", "user=", "skill=", "skill_version=")
 MOST_FACET_KEYS = 100
 MOST_FACET_VALUES = 200
 TITLE_LENGTH = 160
 MILLISECOND = timedelta(milliseconds=1)
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def session_id_of(workspace_id: UUID, key: str | UUID) -> UUID:
@@ -40,42 +39,25 @@ def session_id_of(workspace_id: UUID, key: str | UUID) -> UUID:
     return UUID(bytes=blake2b(name, key=workspace_id.bytes, digest_size=16).digest(), version=4)
 
 
-def _outermost(span: Span) -> tuple[Any, ...]:
-    return span.parent_id is not None, span.started_at, EPOCH - span.ended_at, span.span_id
-
-
-def _last_to_end(span: Span) -> tuple[Any, ...]:
-    return span.parent_id is not None, EPOCH - span.ended_at, span.started_at, span.span_id
-
-
-def _said(
-    spans: Iterable[Span], supplier: int | None, read: Callable[[Detail], str]
-) -> tuple[int | None, str | None]:
-    """The first span that says something, and its text. None if the stored one still stands."""
-    for span in spans:
-        if span.span_id == supplier:
-            break
-        if span.detail and span.kind not in SILENT_KINDS and (text := read(span.detail)):
-            return span.span_id, text
-    return supplier, None
-
-
 class Digest:
-    """Brings a turn up to date with its spans, of which only the new ones carry their detail."""
+    """Brings a turn up to date with its spans. Stored ones need a detail only if they may speak."""
 
-    def __init__(self, turn: Turn, spans: Sequence[Span]) -> None:
-        self.turn, self.external_id = turn, ""
-        outermost = sorted(spans, key=_outermost)
+    def __init__(self, turn: Turn, spans: Sequence[Span], *, reads_text: bool = True) -> None:
+        self.turn, self.external_id, self.question, self.answer = turn, "", "", ""
+        nodes, outermost = nest(spans), sorted(spans, key=speakers.outermost)
+        # The service's name stands in for the agent's only until a span gives one.
+        has_agent = turn.suppliers and turn.suppliers[FACTS.index("agent")] is not None
+        carried = (*GATHERED, "agent=") if has_agent else GATHERED
         self._take_facts(outermost)
-        turn.input_span, self.question = _said(outermost, turn.input_span, question_in)
-        turn.output_span, self.answer = _said(
-            sorted(spans, key=_last_to_end), turn.output_span, answer_in
-        )
-        if self.question or turn.input_span is None:
+        if reads_text:
+            askers, answerers = speakers.candidates(nodes)
+            turn.input_span, self.question = speakers.question(askers)
+            turn.output_span, self.answer = speakers.answer(answerers)
             turn.title = excerpt(self.question or outermost[0].name, TITLE_LENGTH)
         turn.has_root = outermost[0].parent_id is None
+        mark_counted(nodes)
         self._add_up(spans)
-        self._gather_facets(spans)
+        self._gather_facets(spans, {each for each in turn.facets if each.startswith(carried)})
 
     def _take_facts(self, outermost: Sequence[Span]) -> None:
         turn = self.turn
@@ -106,7 +88,6 @@ class Digest:
 
     def _add_up(self, spans: Sequence[Span]) -> None:
         turn = self.turn
-        mark_counted(spans)
         counted = [span for span in spans if span.is_counted]
         columns = list(zip(*(span.usage for span in counted), strict=True)) or [()] * len(TOKENS)
         turn.input_tokens, turn.output_tokens = map(sum_known, columns[:2])
@@ -122,9 +103,8 @@ class Digest:
         turn.errors = sum(bool(span.error) for span in spans)
         turn.unpriced_calls = sum(span.is_unpriced for span in spans)
 
-    def _gather_facets(self, spans: Sequence[Span]) -> None:
+    def _gather_facets(self, spans: Sequence[Span], facets: set[str]) -> None:
         turn = self.turn
-        facets = {each for each in turn.facets if each.startswith(("tag=", "metadata."))}
         for span in spans:
             facets.update(span.facets)
             if span.model and (span.is_counted or span.is_model_call):
@@ -160,6 +140,13 @@ def only_grew(before: Turn, after: Turn) -> bool:
         and set(before.facets) <= set(after.facets)
         and all(getattr(after, name) is not None or getattr(before, name) is None for name in SUMS)
     )
+
+
+def contests(session: Session, turn: Turn) -> bool:
+    """Whether a turn that came out of order may be the earliest to name an agent or a user."""
+    pairs = ((session.agent, turn.agent), (session.user_id, turn.user_id))
+    differs = any(held and given and held != given for held, given in pairs)
+    return differs and turn.started_at <= session.ended_at
 
 
 def absorb(session: Session, turn: Turn, before: Turn | None = None) -> None:

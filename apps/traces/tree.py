@@ -55,13 +55,36 @@ def _top_of_cycle(span: Span, by_id: dict[int, Span]) -> Span:
     return min((by_id[each] for each in list(seen)[seen[span.span_id] :]), key=BY_START)
 
 
-def mark_counted(spans: Sequence[Span]) -> None:
+def _richness(span: Span) -> tuple[bool, int, bool]:
+    is_reported = bool(span.cost and not span.rates)
+    return is_reported, span.usage.cache_read + span.usage.cache_write, bool(span.model)
+
+
+def _prefer_richer_twins(nodes: Sequence[Node]) -> None:
+    """Two instrumentations may record one call, one inside the other. The fuller record counts."""
+    for place in [place for place, node in enumerate(nodes) if node.span.is_counted]:
+        best, above = nodes[place].span, nodes[place].parent
+        while above is not None and best.has_usage and nodes[above].span.kind != Kind.TOOL:
+            outer, above = nodes[above].span, nodes[above].parent
+            if outer.has_usage:
+                if (
+                    outer.kind not in MODEL_KINDS
+                    or outer.usage[:2] != best.usage[:2]
+                    or outer.is_counted
+                ):
+                    break
+                if _richness(outer) > _richness(best):
+                    best.is_counted = best.is_model_call = False
+                    best = outer
+                    best.is_counted = best.is_model_call = True
+
+
+def mark_counted(nodes: Sequence[Node]) -> None:
     """Wrappers often repeat the usage of the calls beneath them, so only the innermost counts.
 
     Some SDKs put a tool beneath the model call that asked for it. What that tool spends is not
     part of the model call's own usage, so it does not cancel it.
     """
-    nodes = nest(spans)
     usage_below, own_usage_below, model_below = (set[int | None]() for _ in range(3))
     for place in range(len(nodes) - 1, -1, -1):
         span, parent, _ = nodes[place]
@@ -76,6 +99,8 @@ def mark_counted(spans: Sequence[Span]) -> None:
             if is_model or place in model_below:
                 model_below.add(parent)
 
+    if any(span.kind in MODEL_KINDS and not span.is_counted for span, _, _ in nodes):
+        _prefer_richer_twins(nodes)
     covered: set[int | None] = set()  # A wrapper's usage stands in for calls that report none.
     for place, (span, parent, _) in enumerate(nodes):
         spends = span.is_counted and span.has_usage

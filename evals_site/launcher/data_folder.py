@@ -41,6 +41,11 @@ def secret_key(data_dir: Path) -> str:
     return file.read_text().strip()
 
 
+def address_file(data_dir: Path) -> Path:
+    """Where the launcher last listened, for links in emails and from commands."""
+    return data_dir / "address"
+
+
 def postgres_folder(data_dir: Path) -> Path:
     return data_dir / "postgres"
 

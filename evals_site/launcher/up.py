@@ -74,6 +74,7 @@ def _serve(data_dir: Path, address: Address, *, demo: bool) -> None:
         if not os.environ.get("DATABASE_URL"):
             services.append(stack.enter_context(private_database(data_dir)))
 
+        data_folder.address_file(data_dir).write_text(address.origin)
         options = {"env": _environment(data_dir, address)}
         origin = os.environ.get("EVALS_ORIGIN", address.origin).rstrip("/")
         prepare = [*PYTHON, "evals_site.main", "prepare", origin, *(["--demo"] if demo else [])]

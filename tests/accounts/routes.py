@@ -6,18 +6,22 @@ from io import BytesIO
 
 from django.urls import URLResolver, get_resolver
 
+from apps.accounts import invitations
 from apps.accounts.access import rule_of
-from apps.accounts.models import ApiKey
+from apps.accounts.actors import actor_for
+from apps.accounts.models import ApiKey, Invitation
 from apps.agents.models import Provider
 from apps.core.uploads import store_upload
 from apps.engine.services import try_model
 from apps.traces.intake import start_import
-from apps.traces.models import SavedView, Session, Turn
+from apps.traces.models import SavedView, Turn
 from evals_site.api import evals_api, manage_api
 from tests.support import factories
+from tests.support.otlp import Sender, chat
 
 PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>|\{(\w+)\}")
 APIS = {"/api/v1/evals": evals_api, "/api/v1/manage": manage_api}
+PRIVATE = "Words of a private chat"
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,8 @@ class Route:
     def url(self, ids):
         return PARAMETER.sub(lambda match: str(ids[match[1] or match[2]]), self.pattern)
 
-    @property
-    def names_an_object(self):
-        return "_id" in self.pattern
+    def names(self, *parameters):
+        return any(each in self.pattern for each in parameters or ["_id"])
 
     def __str__(self):
         return f"{self.method} {self.pattern}".strip()
@@ -47,41 +50,58 @@ def page_routes(patterns=None, prefix="/"):
 
 
 def api_routes():
+    """A route's rule is its `KeyAuth`, or None if it has none."""
     for prefix, api in APIS.items():
-        for path, methods in api.get_openapi_schema(path_prefix=prefix)["paths"].items():
-            for method in methods:
-                yield Route(path, api.auth[0].capability, method.upper())
+        for router in api._get_bound_routers():
+            for path, view in router.path_operations.items():
+                for operation in view.operations:
+                    for method in operation.methods:
+                        yield Route(
+                            prefix + path, next(iter(operation.auth_callbacks), None), method
+                        )
 
 
 def fill(workspace):
     """One of everything, by the names that routes give their parameters."""
     organization = workspace.organization
+    owner = organization.memberships.earliest("id")
     provider = Provider.objects.create(
         organization=organization, name="local", kind="compatible", base_url="http://127.0.0.1:9"
     )
     dataset = factories.make_dataset(workspace, criteria=[factories.NUMBER])
     run = factories.make_run(factories.make_benchmark(dataset))
     try_model(workspace=workspace, name="openai:right")
-    factories.make_key(organization.memberships.earliest("id"), workspace)
+    Sender(factories.make_key(owner, workspace))(*chat(PRIVATE, session="s", user_id="customer-1"))
+    turn = Turn.objects.within(workspace).get(source="real")
     content = b"prompt,expected\nHi,Hello\n"
-    upload = store_upload(
-        workspace_id=workspace.id, name="a.csv", stream=BytesIO(content), size=len(content)
+    upload, spans = (
+        store_upload(
+            workspace_id=workspace.id, name="a.csv", stream=BytesIO(content), size=len(content)
+        )
+        for _ in range(2)
     )
-    user = organization.memberships.earliest("id").user
+    role = organization.roles.create(name="Unused", kind="custom")
+    reviewer = organization.roles.get(kind="reviewer")
+    invitations.invite(
+        actor=actor_for(owner), email="new@example.com", role=reviewer, workspaces=[]
+    )
     return {
-        "trace_id": Turn.objects.within(workspace)[0].trace_id,
-        "view_id": SavedView.objects.create(workspace=workspace, name="Errors").id,
-        "price_id": organization.prices.create(model="own", input=1, output=1).id,
-        "operation_id": start_import(workspace=workspace, user=user, upload=upload).id,
         "workspace": workspace.slug,
-        "token": "unknown",
+        **dict.fromkeys(("token", "uidb36", "key"), "unknown"),
         "number": 1,
         "provider_id": provider.id,
+        "price_id": organization.prices.create(model="own", input=1, output=1).id,
+        "role_id": role.id,
+        "member_id": factories.make_member(workspace, "admin").id,
+        "invitation_id": Invitation.objects.get(role=reviewer).id,
         "key_id": ApiKey.objects.filter(workspace=workspace).latest("id").id,
         "upload_id": upload.id,
+        "operation_id": start_import(workspace=workspace, user=owner.user, upload=spans).id,
         "dataset_id": dataset.id,
         "task_id": dataset.revisions.earliest("id").task_id,
         "evaluation_id": run.benchmark_id,
         "run_id": run.id,
-        "session_id": Session.objects.within(workspace)[0].id,
+        "session_id": turn.session_id,
+        "trace_id": turn.trace_id,
+        "view_id": SavedView.objects.create(workspace=workspace, name="Errors").id,
     }

@@ -1,15 +1,43 @@
+"""Tries every route and method as everyone, against a table of what each may do."""
+
 import pytest
 from django.db import transaction
 from django.test import Client
 
-from apps.accounts.models import KEY_CAPABILITIES, Capability, Membership, User
-from apps.accounts.services import create_workspace
-from tests.accounts.routes import api_routes, fill, page_routes
-from tests.support.factories import make_key
+from apps.accounts.models import KEY_CAPABILITIES, ApiKey, Role
+from apps.accounts.services import create_workspace, set_switches
+from tests.accounts.routes import PRIVATE, api_routes, fill, page_routes
+from tests.support.factories import make_key, make_member, signed_in
 
-PAGES = list(page_routes())
+READ, WRITE, SEND = "evals:read", "evals:write", "traces:write"
+TRACES, CHATS, ADMINISTER = "traces:read", "chats:add", "administer"
+EVERYTHING = {READ, WRITE, SEND, TRACES, CHATS, ADMINISTER, "review", "workflows:manage"}
+# With Evals access, and without.
+HELD = {
+    "owner": (EVERYTHING, EVERYTHING),
+    "admin": (EVERYTHING, EVERYTHING),
+    "member": ({READ, WRITE, SEND, CHATS}, set()),
+    "reviewer": ({READ, "review"}, {"review"}),
+    "analyst": ({READ, TRACES, CHATS}, set()),
+    "custom": ({READ}, set()),
+}
+PUBLIC = {
+    *("/healthz", "/setup/<slug:token>/", "/invitation/<slug:token>/"),
+    *("/accounts/login/", "/accounts/logout/", "/accounts/reset/", "/accounts/reset/sent/"),
+    *("/accounts/reset/done/", "/accounts/reset/<str:uidb36>/<str:key>/"),
+    *("/accounts/<slug:provider_id>/login/", "/accounts/<slug:provider_id>/callback/"),
+}
+# What any member may open or post to: each concerns only what is their own.
+OPEN_TO_MEMBERS = {
+    *("start/", "settings/keys/", "settings/keys/<uuid:key_id>/revoke/"),
+    "operations/<uuid:operation_id>/",
+}
+PAGES, ENDPOINTS = list(page_routes()), list(api_routes())
 IN_WORKSPACE = [route for route in PAGES if route.rule and route.rule.in_workspace]
-PUBLIC = {"/healthz", "/setup/<slug:token>/", "/accounts/login/", "/accounts/logout/"}
+INTAKE = [
+    route for route in PAGES if route.rule and route.rule.own_secret and route.rule.capability
+]
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 @pytest.fixture
@@ -17,20 +45,22 @@ def ids(workspace, models):
     return fill(workspace)
 
 
-def statuses(client, url, methods=("GET", "POST")):
-    """What each allowed method answers. Nothing that it changes is kept."""
-    found = set()
-    for method in methods:
+def replies(client, url, methods=METHODS):
+    """Status and body of each allowed method, and of GET as a fragment. No change is kept."""
+    found = []
+    tries = [(method, {}) for method in methods] + [("GET", {"HX-Request": "true"})] * (
+        "GET" in methods
+    )
+    for method, headers in tries:
         with transaction.atomic():
-            found.add(client.generic(method, url, "{}", "application/json").status_code)
+            reply = client.generic(method, url, "{}", "application/json", headers=headers)
+            found.append((reply.status_code, reply.getvalue().decode(errors="replace")))
             transaction.set_rollback(True)
-    return found - {405}
+    return [each for each in found if each[0] != 405]
 
 
-def signed_in(user):
-    client = Client()
-    client.force_login(user)
-    return client
+def statuses(client, url, methods=METHODS):
+    return {status for status, _ in replies(client, url, methods)}
 
 
 def with_key(key):
@@ -38,70 +68,146 @@ def with_key(key):
 
 
 def test_every_route_declares_a_rule():
-    assert [str(route) for route in PAGES if route.rule is None] == []
-    open_to_all = {r.pattern for r in PAGES if not (r.rule.signed_in or r.rule.own_secret)}
-    assert open_to_all == PUBLIC
+    assert [str(route) for route in PAGES + ENDPOINTS if route.rule is None] == []
+    assert {r.pattern for r in PAGES if not (r.rule.signed_in or r.rule.own_secret)} == PUBLIC
+    unguarded = {r.pattern.split("/", 3)[3] for r in IN_WORKSPACE if not r.rule.capability}
+    assert unguarded == OPEN_TO_MEMBERS
+    assert {
+        str(r) for r in ENDPOINTS if r.rule.capability != (READ if r.method == "GET" else WRITE)
+    } == {"GET /api/v1/evals/feedback/enabled"}
 
 
 def test_nobody_gets_in_without_signing_in(ids, client):
     for route in PAGES:
         if route.rule.signed_in:
-            for reply in (client.get(route.url(ids)), client.post(route.url(ids))):
-                assert reply.headers["Location"].startswith("/accounts/login/"), route
+            for method in METHODS:
+                assert client.generic(method, route.url(ids))["Location"].startswith(
+                    "/accounts/login/"
+                ), route
             assert client.get(route.url(ids), headers={"HX-Request": "true"}).status_code == 401
         elif route.rule.own_secret:
             assert statuses(client, route.url(ids)) == {401}, route
+    for route in ENDPOINTS:
+        assert statuses(client, route.url(ids), [route.method]) == {401}, route
 
 
-def test_the_owner_can_use_every_page(ids, pages):
+def test_a_cookie_opens_no_api_and_a_key_no_page(ids, pages, api):
+    for route in ENDPOINTS + INTAKE:
+        assert statuses(pages, route.url(ids)) == {401}, route
+    for route in IN_WORKSPACE:
+        assert statuses(api.client, route.url(ids), ["GET"]) == {302, 401}, route
+
+
+def test_the_deployments_administrator_can_use_every_page(ids, pages):
     for route in IN_WORKSPACE:
         found = statuses(pages, route.url(ids))
         assert found, route
         assert found <= {200, 302}, route
+        if route.rule.capability == READ:  # Reading changes nothing.
+            assert not statuses(pages, route.url(ids), METHODS[1:]), route
 
 
-@pytest.mark.parametrize("held", [[], [Capability.READ], [Capability.READ, Capability.WRITE]])
-def test_a_member_is_admitted_by_capability(ids, workspace, held):
-    role = workspace.organization.roles.get(kind="member")
-    role.capabilities = held
-    role.save()
-    user = User.objects.create(email="member@example.com")
-    membership = Membership.objects.create(organization=role.organization, user=user, role=role)
-    client = signed_in(user)
-    for route in IN_WORKSPACE:
-        assert statuses(client, route.url(ids)) == {404}, route
-    membership.workspaces.add(workspace)
-    for route in IN_WORKSPACE:
-        refused = route.rule.capability not in (None, *held)
-        assert (statuses(client, route.url(ids)) == {403}) == refused, route
+def test_every_form_needs_its_token(ids, owner):
+    client = signed_in(owner, enforce_csrf_checks=True)
+    for route in PAGES:
+        if not route.rule.own_secret:
+            assert client.post(route.url(ids)).status_code == 403, route
 
 
-def test_another_organization_finds_nothing(ids, elsewhere):
-    stranger = elsewhere.organization.memberships.get()
-    client, api = signed_in(stranger.user), with_key(make_key(stranger, elsewhere))
-    for route in IN_WORKSPACE:
-        assert statuses(client, route.url(ids)) == {404}, route
-        if route.names_an_object:
-            assert statuses(client, route.url(ids | {"workspace": elsewhere.slug})) == {404}, route
-    for route in api_routes():
-        if route.names_an_object:
-            assert statuses(api, route.url(ids), [route.method]) <= {400, 404}, route
-        elif route.method == "GET":
-            assert not any(
-                str(id) in api.get(route.url(ids)).text for id in ids.values() if id != 1
+@pytest.mark.parametrize("granted", [True, False])
+@pytest.mark.parametrize("kind", HELD)
+def test_each_role_is_admitted_to_what_it_holds(ids, workspace, kind, granted):
+    member = make_member(workspace, "admin")
+    key = with_key(make_key(member, workspace))  # Made while its owner could do everything.
+    member.role = make_member(workspace, kind, granted=granted).role
+    member.save()
+    client, held = signed_in(member), HELD[kind][not granted]
+    trials = [(client, route, METHODS) for route in IN_WORKSPACE]
+    trials += [(key, route, [route.method or "POST"]) for route in ENDPOINTS + INTAKE]
+    for caller, route, methods in trials:
+        answers = replies(caller, route.url(ids), methods)
+        found = {status for status, _ in answers}
+        if route.rule.capability not in (None, *held):
+            assert found == {403}, route
+        elif route.names("session_id", "trace_id") and TRACES not in held:
+            assert found == {404}, route
+        else:
+            assert found <= {200, 201, 302, 400, *[404] * route.names("key_id", "operation_id")}, (
+                route
             )
+        if TRACES not in held:
+            assert not any(PRIVATE in body or "customer-1" in body for _, body in answers), route
 
 
-def test_a_key_needs_its_capability_and_its_workspace(ids, owner, workspace):
+def test_a_member_finds_nothing_in_a_workspace_they_are_not_in(ids, workspace):
     other = create_workspace(organization=workspace.organization, name="Other")
-    outsider, insider = (with_key(make_key(owner, each)) for each in (other, workspace))
-    for route in api_routes():
-        url, method = route.url(ids), [route.method]
-        lacking = make_key(owner, workspace, set(KEY_CAPABILITIES) - {route.rule})
-        assert statuses(Client(), url, method) == {401}, route
+    assert_finds_nothing(ids, make_member(other, "analyst"), other, refusals={403, 404})
+
+
+def test_a_full_admin_of_another_organization_finds_nothing(ids, elsewhere):
+    assert_finds_nothing(ids, elsewhere.organization.memberships.get(), elsewhere, refusals={404})
+
+
+def assert_finds_nothing(ids, stranger, theirs, refusals):
+    capabilities = KEY_CAPABILITIES if stranger.role.administers else [READ]
+    client = signed_in(stranger)
+    api = with_key(make_key(stranger, theirs, capabilities, all_workspaces=True))
+    secrets = [PRIVATE, *(str(value) for name, value in ids.items() if name.endswith("_id"))]
+    for route in IN_WORKSPACE:
+        assert statuses(client, route.url(ids)) == {404}, route
+    for route in IN_WORKSPACE + ENDPOINTS:
+        caller, methods = (api, [route.method]) if route.method else (client, METHODS)
+        for status, body in replies(caller, route.url(ids | {"workspace": theirs.slug}), methods):
+            if route.names():
+                assert status in refusals | ({400} if route.method else set()), route
+            else:
+                assert not any(each in body for each in secrets), route
+
+
+@pytest.mark.parametrize("kind", ApiKey.Kind.values)
+def test_a_key_needs_its_capability_and_its_workspace(ids, owner, workspace, kind):
+    other = create_workspace(organization=workspace.organization, name="Other")
+    outsider, insider = (with_key(make_key(owner, each, kind=kind)) for each in (other, workspace))
+    for route in ENDPOINTS + INTAKE:
+        url, method = route.url(ids), [route.method or "POST"]
+        lacking = make_key(
+            owner, workspace, set(KEY_CAPABILITIES) - {route.rule.capability}, kind=kind
+        )
         assert statuses(with_key(lacking[:-1] + "x"), url, method) == {401}, route
-        assert statuses(with_key(lacking), url, method) == {403}, route
+        assert statuses(with_key(lacking), url, method) == {
+            403 if route.rule.capability else 200
+        }, route
         if route.method == "GET":
-            assert statuses(insider, url, method) == {200}, route
-            assert statuses(insider, url, ["POST", "PUT", "DELETE"]) == set(), route
-            assert statuses(outsider, url, method) == {404 if route.names_an_object else 200}, route
+            assert statuses(insider, url) == {200}, route
+            assert statuses(outsider, url, method) == {404 if route.names() else 200}, route
+
+
+@pytest.mark.parametrize("agent", ["support", "another"])
+def test_a_key_for_an_agent_reads_only_its_traces(ids, owner, workspace, agent):
+    key, seen = with_key(make_key(owner, workspace, [READ], agents=[agent])), ""
+    for route in ENDPOINTS + INTAKE:
+        answers = replies(key, route.url(ids), [route.method or "POST"])
+        is_open = route.method == "GET" and route.names("/evals/traces/", "/feedback/enabled")
+        expected = 403 if not is_open else 404 if route.names() and agent != "support" else 200
+        assert {status for status, _ in answers} == {expected}, route
+        seen += "".join(body for _, body in answers)
+    assert (PRIVATE in seen, "customer-1" in seen, "right" in seen) == (agent == "support",) * 2 + (
+        False,
+    )
+
+
+def test_while_evals_is_off_its_pages_are_gone_and_its_apis_refuse(ids, pages, api):
+    set_switches(evals_enabled=False)
+    for route in IN_WORKSPACE:
+        is_evals = route.rule.capability not in (None, ADMINISTER, "deploy")
+        assert (statuses(pages, route.url(ids)) == {404}) == is_evals, route
+    for route in ENDPOINTS + INTAKE:
+        expected = 403 if route.rule.capability else 200
+        assert statuses(api.client, route.url(ids), [route.method or "POST"]) == {expected}, route
+    assert api.get("/feedback/enabled") == {"enabled": False}
+    start = pages.get("/", follow=True).text
+    assert ("Evals is turned off" in start, "Datasets" in start) == (True, False)
+
+
+def test_the_table_covers_every_kind_of_role():
+    assert set(HELD) == set(Role.Kind.values)

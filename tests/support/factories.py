@@ -1,6 +1,8 @@
+from django.test import Client
+
 from apps.accounts import keys, services
 from apps.accounts.actors import actor_for
-from apps.accounts.models import KEY_CAPABILITIES
+from apps.accounts.models import KEY_CAPABILITIES, User
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design, save_benchmark
 from apps.core.models import Operation
@@ -24,10 +26,27 @@ def make_organization(email, name="Example Co"):
 
 
 def make_key(membership, workspace, capabilities=KEY_CAPABILITIES, **options):
-    owner = actor_for(membership)
-    return keys.create_key(
-        owner=owner, workspace=workspace, name="Test", capabilities=capabilities, **options
-    )
+    spec = keys.KeySpec("Test", list(capabilities), **options)
+    return keys.create_key(actor=actor_for(membership), workspace=workspace, spec=spec)
+
+
+def make_member(workspace, kind="member", *, granted=True, email=None):
+    """`granted` gives the whole role Evals access, or takes it away."""
+    role, _ = workspace.organization.roles.get_or_create(kind=kind, defaults={"name": "Auditor"})
+    role.capabilities = sorted({*role.capabilities} - {"evals:read"}) + ["evals:read"] * granted
+    role.save()
+    user = User(email=email or f"{kind}-{User.objects.count()}@example.com")
+    user.set_password(PASSWORD)
+    user.save()
+    member = workspace.organization.memberships.create(user=user, role=role)
+    member.workspaces.add(workspace)
+    return member
+
+
+def signed_in(member, **options):
+    client = Client(**options)
+    client.force_login(member.user)
+    return client
 
 
 def sums(count):

@@ -4,8 +4,9 @@ import json
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from apps.core.models import Upload
 from apps.traces.models import Session
-from apps.traces.removal import remove_sessions
+from apps.traces.removal import remove_sessions, sessions_of_user
 from tests.support.factories import finish_operations
 from tests.support.otlp import as_protobuf, chat, pairs, request, span
 from tests.support.public_data import public_file
@@ -114,6 +115,35 @@ def test_messages_in_events_and_errors_in_exceptions_are_read(send, only):
     assert (turn["input"], turn["spans"][0]["error"]) == ("Why?", "Boom: No")
 
 
+def test_the_conversation_is_not_a_wrappers_arguments_or_a_guardrails_verdict(send, only):
+    verdict = SENDERS["Vercel"] | {"ai.response.text": "PASSED"}
+    send(span(2, SENDERS["Vercel"], parent=1), span(4, verdict, parent=3, seconds=5))
+    send(
+        span(3, {"openinference.span.kind": "GUARDRAIL", "output.value": "ok"}, parent=1, seconds=5)
+    )
+    send(span(1, {"input.value": '{"args": ["u1", "Why?"], "kwargs": {}}'}, seconds=6))
+    assert [only(query="so")["turns"][0][side] for side in ("input", "output")] == ["Why?", "So."]
+
+
+def test_a_turn_is_found_by_any_spans_agent_skill_or_user(send, sessions, workspace):
+    inner = {"agent.name": "billing", "skill.name": "second", "user.id": "inner"}
+    send(span(3, inner, parent=1))
+    send(*chat(skill_name="first", user_id="outer"))
+    for field, value in (("agent", "billing"), ("skill", "second"), ("user", "inner")):
+        assert [each["agent"] for each in sessions((field, "eq", value))] == ["support"]
+    assert sessions_of_user(workspace, "inner").count() == 1
+
+
+def test_only_passages_that_a_reranker_kept_fed_the_answer(send, only):
+    found = {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.documents": ["A", "B"]}
+    kept = {
+        "openinference.span.kind": "RERANKER",
+        "reranker.output_documents.0.document.content": "B",
+    }
+    send(span(1, found), span(2, kept))
+    assert only()["turns"][0]["passages"] == ["B"]
+
+
 def test_a_structured_answer_is_kept_whole(send, only):
     answer = {"answer": "Yes", "confidence": 0.9}
     send(span(1, SENDERS["Vercel"] | {"ai.response.text": json.dumps(answer)}))
@@ -180,7 +210,7 @@ def test_a_broken_file_names_the_cause_and_stores_nothing(import_file, sessions)
     good = json.dumps(request(chat()))
     assert "line 2" in import_file(f"{good}\n{good[:50]}".encode()).summary
     assert "resourceSpans" in import_file(b'{"data": []}').summary
-    assert sessions() == []
+    assert (sessions(), Upload.objects.count()) == ([], 0)
 
 
 def test_exported_spans_import_back(send, only, import_file, pages, workspace):

@@ -10,7 +10,8 @@ from apps.accounts.models import AuditEntry
 from apps.datasets.models import Dataset
 from apps.datasets.services import save_version
 from apps.traces import removal, rollups
-from apps.traces.models import Body, Label, Rollup, Session, Source
+from apps.traces.masking import Masker
+from apps.traces.models import Body, Label, Policy, Rollup, Session, Source
 from tests.support import factories
 from tests.support.otlp import AN_HOUR_AGO, chat, span, usage
 
@@ -64,6 +65,22 @@ def test_emails_cards_and_patterns_are_masked_on_request(send, sessions, set_pol
         masked[0]["title"],
     )
     assert sessions(query="before")[0]["title"] == " ".join(text.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        (r"Card:\n4111111111111111", r"Card:\n[card]"),
+        ("2024 4111 1111 1111 1111", "2024 [card]"),
+        ("4111\xa01111\xa01111\xa01111", "[card]"),
+        ("?email=jane%40example.com", "?email=[email]"),
+        (f"key%3D{KEY}", "key%3D[secret]"),
+        ("/help/sk-hynix-memory-chip-prices-2024", "/help/sk-hynix-memory-chip-prices-2024"),
+    ],
+)
+def test_masking_reads_text_as_programs_log_it(text, masked):
+    masker = Masker(Policy(mask_emails=True, mask_cards=True))
+    assert re.sub(r":[a-p]{12}]", "]", masker.mask_text(text)) == masked
 
 
 def test_retention_removes_only_old_real_work_that_nobody_marked(send, api, workspace, set_policy):

@@ -14,6 +14,7 @@ from apps.traces.figures import SPLITS, Report
 from apps.traces.filters import TraceFilter
 from apps.traces.models import Label, Session
 from apps.traces.periods import Period
+from apps.traces.reach import Reach
 from tests.support.otlp import AN_HOUR_AGO, chat, span, usage
 
 SAID = {
@@ -151,17 +152,20 @@ def test_rollups_and_turns_give_the_same_figures(send, workspace):
             ["tag=x"],
         ):
             wanted = TraceFilter(
-                [workspace], aligned, conditions=list(map(Condition.parse, written))
+                Reach([workspace]), aligned, conditions=list(map(Condition.parse, written))
             )
             table = Report(wanted, split).table()
             assert table == Report(replace(wanted, period=ragged), split).table(), (split, written)
             assert table
-    assert Report(TraceFilter([workspace], aligned), "agent").groups(5)["a"].input_tokens == 1200
+    assert (
+        Report(TraceFilter(Reach([workspace]), aligned), "agent").groups(5)["a"].input_tokens
+        == 1200
+    )
 
 
 def test_latency_percentiles_are_within_a_twentieth(send, workspace):
     send(*(span(1, trace=n, seconds=n / 10) for n in range(1, 201)))
-    total = Report(TraceFilter([workspace], Period.named("7d"))).total()
+    total = Report(TraceFilter(Reach([workspace]), Period.named("7d"))).total()
     assert (total.p50, total.p95, total.p99) == pytest.approx((10, 19, 19.8), rel=0.05)
 
 
@@ -221,7 +225,7 @@ def test_more_rows_take_no_more_queries(
         "/analytics/records",
         f"/traces/sessions/{long}/turns",
     ):
-        with django_assert_max_num_queries(7):
+        with django_assert_max_num_queries(8):
             assert len(api.get(path)["items"]) >= count
 
 

@@ -107,6 +107,34 @@ def test_a_model_call_keeps_its_usage_when_its_tool_calls_another(send, only):
     assert (only()["inputTokens"], only()["modelCalls"]) == (107, 2)
 
 
+def test_of_two_records_of_one_call_the_fuller_counts(send, only):
+    send(span(2, usage(1000), parent=1))
+    send(span(1, usage(1000, **{READ: 900}) | {"llm.cost.total": 0.5}))
+    assert [
+        only()[name] for name in ("modelCalls", "inputTokens", "cacheReadTokens", "costUsd")
+    ] == [1, 1000, 900, 0.5]
+
+
+@pytest.mark.parametrize("model", ["text-embedding-3-small", "amazon.nova-pro-v1:0"])
+def test_a_model_is_priced_with_no_provider_named(send, only, model):
+    send(span(1, usage(model=model)))
+    assert only()["costUsd"] > 0
+
+
+def test_a_deployments_own_price_comes_before_its_models(send, only, pages, workspace):
+    set_price(pages, workspace, "my-deployment", 1)
+    send(span(1, usage(10**6, 0, "my-deployment") | {"gen_ai.response.model": "gpt-4.1"}))
+    assert only()["costUsd"] == 1
+
+
+def test_a_sessions_user_is_the_earliest_named(send, only):
+    for trace, user in ((1, ""), (3, "late"), (2, "early")):
+        send(
+            span(1, {"session.id": "s", "user.id": user}, trace=trace, at=AN_HOUR_AGO + 10 * trace)
+        )
+    assert only()["userId"] == "early"
+
+
 def test_an_unpriced_model_is_named_and_never_free(send, only, pages, workspace):
     send(span(2, usage(model="homemade"), parent=1))
     assert (only()["costUsd"], only()["unpricedCalls"]) == (None, 1)

@@ -5,13 +5,12 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_http_methods
 
 from apps.accounts.access import WorkspaceRequest, workspace_access
-from apps.accounts.models import Capability
 from apps.core.models import Operation
 from apps.core.operations import stop_operation
 from apps.core.pages import render_page
 
 
-@workspace_access(Capability.READ)
+@workspace_access()
 @require_http_methods(["GET", "POST"])
 def progress(request: WorkspaceRequest, operation_id: UUID) -> HttpResponse:
     """Posting stops the work."""

@@ -60,7 +60,7 @@ def describe(request: WorkspaceRequest, dataset_id: UUID | None = None) -> HttpR
 @require_POST
 def archive(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
     dataset = get_dataset(request, dataset_id)
-    services.archive_dataset(dataset=dataset)
+    services.archive_dataset(actor=request.actor, dataset=dataset)
     messages.success(request, f"Archived {dataset.name}.")
     return go_to(request, "datasets:list", request.workspace.slug)
 
@@ -113,6 +113,6 @@ def save(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
 @require_POST
 def discard(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
     dataset = get_dataset(request, dataset_id)
-    services.discard_draft(dataset=dataset)
+    services.discard_draft(actor=request.actor, dataset=dataset)
     messages.success(request, "Discarded the unsaved changes.")
     return go_to(request, "datasets:detail", request.workspace.slug, dataset.id)

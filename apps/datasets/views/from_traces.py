@@ -13,17 +13,16 @@ from apps.datasets import from_traces, selectors, services
 from apps.datasets.forms import FromTracesForm
 from apps.traces.conversation import exchanges
 from apps.traces.filters import TraceFilter
-from apps.traces.models import Turn
 from apps.traces.selectors import capped_count
 from apps.traces.views.filtering import filtered
 from apps.traces.views.sessions import chosen_sessions
 
 
-@workspace_access(Capability.WRITE)
+@workspace_access(Capability.ADD_CHATS)
 @require_http_methods(["GET", "POST"])
 @filtered("90d")
 def add_from_traces(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
-    named = Turn.objects.within(request.workspace).filter(trace_id__any=query_ids(request, "turn"))
+    named = wanted.reach.turns().filter(trace_id__any=query_ids(request, "turn"))
     sessions = None if "turn" in request.GET else chosen_sessions(request, wanted)
     datasets = selectors.datasets(request.workspace).order_by("-id")
     form = FromTracesForm(posted(request), datasets=datasets, has_sessions=sessions is not None)

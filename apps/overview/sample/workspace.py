@@ -6,8 +6,8 @@ from itertools import islice
 from django.db import transaction
 from django.utils import timezone
 
-from apps.accounts.models import Workspace
-from apps.accounts.services import create_workspace, first_organization
+from apps.accounts.models import Deployment, Workspace
+from apps.accounts.services import create_workspace, first_organization, switches
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design, save_benchmark
 from apps.datasets import services as datasets
@@ -44,7 +44,8 @@ def add_sample_workspace() -> None:
             rates = {"input": rate, "output": 4 * rate, "cache_read": rate / 10}
             organization.prices.get_or_create(model=model, defaults=rates)
         take_in(workspace, month_of_chats(timezone.now()))
-        _evaluate_clerks(workspace)
+        if switches().task_engine != Deployment.TaskEngine.PLAIN:
+            _evaluate_clerks(workspace)
 
 
 def _evaluate_clerks(workspace: Workspace) -> None:

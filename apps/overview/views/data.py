@@ -13,12 +13,12 @@ from apps.accounts.models import Capability
 from apps.agents import services
 from apps.agents.forms import PriceForm
 from apps.agents.prices import PriceBook
+from apps.core.days import midnight
 from apps.core.forms import posted
 from apps.core.pages import go_to
 from apps.overview import erasure
 from apps.overview.forms import EraseForm, RepriceForm
 from apps.overview.repricing import start_repricing
-from apps.traces.periods import midnight
 from apps.traces.removal import sessions_of_user
 from apps.traces.selectors import unpriced_models
 
@@ -51,7 +51,7 @@ def prices(request: WorkspaceRequest) -> HttpResponse:
         "reprice": reprice,
         "prices": organization.prices.order_by("model"),
         "unpriced": [
-            (name, calls, bool(name and book.rates("", name, now)))
+            (name, calls, bool(name and book.rates("", [name], now)))
             for name, calls in unpriced_models(request.actor.workspaces)
         ],
     }

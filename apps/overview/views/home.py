@@ -17,6 +17,7 @@ from apps.traces.charts import cost_charts
 from apps.traces.figures import Figures, Report
 from apps.traces.filters import TraceFilter
 from apps.traces.models import Session
+from apps.traces.selectors import unpriced_during
 from apps.traces.views.filtering import filter_bar, filtered
 
 LATEST_RUNS = 6
@@ -37,7 +38,7 @@ class Stat(NamedTuple):
 def front_door(request: SignedInRequest) -> HttpResponse:
     for actor in actors_of(request.user):
         for workspace in actor.workspaces:
-            return redirect("overview:home", workspace.slug)
+            return redirect("accounts:start", workspace.slug)
     context = {"title": "No workspace yet", "message": "Ask an admin to add you to one."}
     return render(request, "refusal.html", context)
 
@@ -48,7 +49,7 @@ def front_door(request: SignedInRequest) -> HttpResponse:
 def home(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     latest = briefs(runs(request.workspace).order_by("-id")[:LATEST_RUNS])
     context = {"latest": latest, "is_live": any(not each.run.finished_at for each in latest)}
-    if not request.htmx and Session.objects.filter(wanted.scope).exists():
+    if not request.htmx and wanted.reach.is_whole and Session.objects.filter(wanted.scope).exists():
         context |= filter_bar(request, wanted) | _real_work(wanted)
     return render_page(request, "overview/home.html", context, "latest_runs")
 
@@ -92,7 +93,14 @@ def _real_work(wanted: TraceFilter) -> dict[str, Any]:
         ),
     ]
     spend = cost_charts(report, whole, list(agents))["spend"]
-    return {"stats": stats, "total": now, "agents": list(agents.items()), "spend": spend}
+    unpriced = now.unpriced_calls and unpriced_during(wanted)
+    return {
+        "unpriced": unpriced,
+        "stats": stats,
+        "total": now,
+        "agents": list(agents.items()),
+        "spend": spend,
+    }
 
 
 def _change(now: float | Decimal | None, before: float | Decimal | None) -> str:

@@ -114,6 +114,6 @@ def archive(request: WorkspaceRequest, evaluation_id: UUID) -> HttpResponse:
     # Once hidden, a run could go on spending with no page to stop it from.
     for run in benchmark.runs.filter(finished_at=None):
         services.stop_run(run=run)
-    benchmark_services.archive_benchmark(benchmark=benchmark)
+    benchmark_services.archive_benchmark(actor=request.actor, benchmark=benchmark)
     messages.success(request, f"Archived {benchmark.name}.")
     return go_to(request, "runs:evaluations", request.workspace.slug)

@@ -64,6 +64,10 @@ def values_of(detail: Detail) -> tuple[Any, Any]:
     return _first(attributes, INPUT), _first(attributes, OUTPUT)
 
 
+def is_reranking(detail: Detail) -> bool:
+    return any(name.startswith("reranker.output_documents") for name in detail["attributes"])
+
+
 def passages_in(detail: Detail) -> list[str]:
     """What a retrieval found."""
     found = _first(detail["attributes"], (*PASSAGES, *OUTPUT))
@@ -155,8 +159,10 @@ def _recognised(value: Any, role: str) -> list[Said]:
     if isinstance(value, str):
         return [Said(role, value)] if value else []
     if isinstance(value, list):
-        if len(value) == 1:
-            return _recognised(value[0], role)
+        if len(value) == 2 and value[0] in ("user", "assistant", "system", *ROLES):
+            return _message({"role": value[0], "content": value[1]}, role)
+        if len(value) == 1 or all(isinstance(each, list) for each in value):
+            return [said for each in value for said in _recognised(each, role)]
         found = [_message(each, role) for each in value if _is_message(each)]
         return [said for each in found for said in each]
     if _is_message(value):

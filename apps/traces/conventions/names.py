@@ -111,5 +111,6 @@ KINDS = {
     "embedding": ("embeddings", "embedding", "doembed"),
     "tool": ("execute_tool", "tool", "toolcall"),
     "retrieval": ("retrieval", "retriever", "reranker"),
+    "check": ("guardrail", "evaluator"),
     "agent": ("invoke_agent", "agent", "invoke_workflow", "workflow"),
 }

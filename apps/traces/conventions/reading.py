@@ -22,6 +22,8 @@ FACTS = frozenset(
 SPENDING = frozenset(
     {"input_tokens", "output_tokens", "usage_details", "cost", "input_cost", "cost_details"}
 )
+# A turn has one of each, but can be found by those of any of its spans.
+ANY_SPANS = {"user_id": "user", "agent": "agent", "skill": "skill"}
 LONGEST_NAME = 200
 LONGEST_SESSION_ID = 2000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -80,6 +82,9 @@ class SpanReader:
             detail["name"], name = name, found.get("tool") or found.get("entity") or name
         elif kind == Kind.AGENT and "agent" not in facts and _declared(found) == "agent":
             facts["agent"] = _name(found.get("entity") or name)
+        facets += (f"{key}={facts[fact]}" for fact, key in ANY_SPANS.items() if fact in facts)
+        if "skill" in facts and "skill_version" in facts:
+            facets.append(f"skill_version={facts['skill']} {facts['skill_version']}")
         span = Span(
             wire.trace_id,
             wire.span_id,

@@ -145,7 +145,7 @@ class Migration(migrations.Migration):
                 ('is_counted', models.BooleanField()),
                 ('is_model_call', models.BooleanField()),
                 ('is_unpriced', models.BooleanField()),
-                ('kind', models.CharField(choices=[('model', 'Model'), ('embedding', 'Embedding'), ('tool', 'Tool'), ('retrieval', 'Retrieval'), ('agent', 'Agent'), ('other', 'Other')], max_length=10)),
+                ('kind', models.CharField(choices=[('model', 'Model'), ('embedding', 'Embedding'), ('tool', 'Tool'), ('retrieval', 'Retrieval'), ('agent', 'Agent'), ('check', 'Check'), ('other', 'Other')], max_length=10)),
                 ('name', models.TextField()),
                 ('provider', models.TextField()),
                 ('model', models.TextField()),

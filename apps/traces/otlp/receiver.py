@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import zstandard
 from django.db import DatabaseError, InterfaceError
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from google.protobuf import json_format
 from google.protobuf.message import Message
@@ -43,7 +43,6 @@ RPC_CODES = {
     401: code_pb2.UNAUTHENTICATED,
     403: code_pb2.PERMISSION_DENIED,
     413: code_pb2.RESOURCE_EXHAUSTED,
-    429: code_pb2.RESOURCE_EXHAUSTED,
     503: code_pb2.UNAVAILABLE,
 }
 # Bounds a process's memory, and leaves it threads for pages while the database is slow.
@@ -57,7 +56,7 @@ def receive(request: HttpRequest) -> HttpResponse:
     try:
         batch = _accept(request)
     except ApiError as error:
-        return _refuse(request, error.status, error.message, error.retry_after)
+        return _refuse(request, error.status, error.message)
     except UndecodableError as error:
         return _refuse(request, 400, str(error))
     except TooLargeError as error:
@@ -75,7 +74,10 @@ def receive(request: HttpRequest) -> HttpResponse:
 def _accept(request: HttpRequest) -> Batch:
     if request.method != "POST":
         raise ApiError(405, "Send spans with POST.")
-    workspace = require_key(request, Capability.SEND_TRACES).workspace()
+    try:
+        workspace = require_key(request, Capability.SEND_TRACES).workspace()
+    except Http404:
+        raise ApiError(403, "The API key's owner is no longer in its workspace.") from None
     if request.content_type not in (PROTOBUF, JSON):
         raise ApiError(415, f"Content-Type must be {PROTOBUF} or {JSON}.")
     encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
@@ -125,11 +127,11 @@ def _decode(request: HttpRequest, body: bytes) -> Batch:
     return batch
 
 
-def _refuse(request: HttpRequest, status: int, message: str, wait: int = 1) -> HttpResponse:
+def _refuse(request: HttpRequest, status: int, message: str) -> HttpResponse:
     code = RPC_CODES.get(status, code_pb2.INVALID_ARGUMENT)
     response = _reply(request, status, status_pb2.Status(code=code, message=message))
-    if status in (429, 503):
-        response["Retry-After"] = wait
+    if status == 503:
+        response["Retry-After"] = 1
     elif status == 405:
         response["Allow"] = "POST"
     return response

@@ -22,7 +22,7 @@ def _report(request: WorkspaceRequest, wanted: TraceFilter) -> Report:
     return Report(wanted, "" if split == "none" else split)
 
 
-@workspace_access(Capability.READ)
+@workspace_access(Capability.READ_TRACES)
 @require_GET
 @filtered("30d")
 def cost(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
@@ -43,18 +43,12 @@ def cost(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
         "charts": cost_charts(report, whole, list(groups), latency),
         "percentiles": PERCENTILES.items(),
         "latency": latency,
-        "unpriced": total.unpriced_calls
-        and [
-            name
-            for name, _ in selectors.unpriced_models(
-                wanted.workspaces, wanted.scope & wanted.during("at")
-            )
-        ],
+        "unpriced": total.unpriced_calls and selectors.unpriced_during(wanted),
     }
     return render(request, "traces/cost.html", context)
 
 
-@workspace_access(Capability.READ)
+@workspace_access(Capability.READ_TRACES)
 @require_GET
 @filtered("30d")
 def export(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponseBase:

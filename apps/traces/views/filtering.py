@@ -19,9 +19,14 @@ from apps.traces.conditions import FACETS, LABELS, METADATA, NUMBERS, field_name
 from apps.traces.filters import TraceFilter
 from apps.traces.models import Source
 from apps.traces.periods import PRESETS
+from apps.traces.reach import Reach
 
 KEPT = ("q", "f", "period", "from", "to", "source", "split", "latency")
 MENUS = ("agent", "model", "user", "environment")
+
+
+def reach_of(request: WorkspaceRequest) -> Reach:
+    return Reach.of(request.actor, request.workspace)
 
 
 def state_of(request: WorkspaceRequest, **changes: list[str]) -> QueryDict:
@@ -44,7 +49,7 @@ def filtered(default_period: str) -> Callable[[View], View]:
                 return HttpResponseRedirect(f"{request.path}?{state.urlencode()}")
             try:
                 wanted = TraceFilter.from_page(
-                    request.workspace, request.GET, default=default_period
+                    reach_of(request), request.GET, default=default_period
                 )
                 return view(request, wanted, **arguments)
             except (ValidationError, ApiError) as error:

@@ -17,7 +17,7 @@ from apps.traces.conversation import exchanges
 from apps.traces.filters import TraceFilter
 from apps.traces.models import Kind, Session, Turn
 from apps.traces.spans import Span
-from apps.traces.views.filtering import filtered, state_of
+from apps.traces.views.filtering import filtered, reach_of, state_of
 
 TURNS_A_PAGE = 20
 ROWS_AT_ONCE = 150
@@ -27,7 +27,7 @@ TABS = ("messages", "cost", "attributes")
 @workspace_access(Capability.READ)
 @require_GET
 def session_detail(request: WorkspaceRequest, session_id: UUID) -> HttpResponse:
-    session = selectors.get_session(request.workspace, session_id)
+    session = selectors.get_session(reach_of(request), session_id)
     context: dict[str, Any] = {"session": session, "state": state_of(request).urlencode()}
     chosen = _chosen_call(request, session)
     if request.htmx.target == "call":
@@ -119,7 +119,7 @@ def _panel(request: WorkspaceRequest, span: Span | None) -> dict[str, Any]:
 @filtered("90d")
 def step(request: WorkspaceRequest, wanted: TraceFilter, session_id: UUID) -> HttpResponse:
     """To the next or previous session of the list that the reader came from."""
-    session = selectors.get_session(request.workspace, session_id)
+    session = selectors.get_session(reach_of(request), session_id)
     found = selectors.neighbour(wanted, session, older="newer" not in request.GET)
     if found is None:
         messages.info(request, "This is the end of the list.")

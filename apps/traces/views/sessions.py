@@ -23,9 +23,7 @@ from apps.traces.views.filtering import filter_bar, filtered, state_of
 def chosen_sessions(request: WorkspaceRequest, wanted: TraceFilter) -> QuerySet[Session]:
     """The ticked rows, or with none ticked, everything that the filter finds."""
     if "session" in request.GET:
-        return Session.objects.within(request.workspace).filter(
-            id__any=query_ids(request, "session")
-        )
+        return wanted.reach.sessions().filter(id__any=query_ids(request, "session"))
     return wanted.sessions()
 
 
@@ -42,7 +40,9 @@ def session_list(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse
         "count": count,
         "is_capped": is_capped,
         "has_none": not (page or Session.objects.filter(wanted.scope).exists()),
-        "saved_views": SavedView.objects.within(request.workspace).order_by("name"),
+        "saved_views": SavedView.objects.within(
+            wanted.workspaces if wanted.reach.is_whole else []
+        ).order_by("name"),
     }
     return render_page(request, "traces/list.html", context, "results")
 
@@ -70,7 +70,7 @@ def export(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponseBase:
     return download("sessions.csv", exports.sessions_as_csv(sessions))
 
 
-@workspace_access(Capability.READ)
+@workspace_access(Capability.READ_TRACES)
 @require_POST
 def save_view(request: WorkspaceRequest) -> HttpResponse:
     form, query = SavedViewForm(request.POST), state_of(request).urlencode()
@@ -85,8 +85,10 @@ def save_view(request: WorkspaceRequest) -> HttpResponse:
     return go_to(request, "traces:list", request.workspace.slug, query=query)
 
 
-@workspace_access(Capability.READ)
+@workspace_access(Capability.READ_TRACES)
 @require_POST
 def delete_view(request: WorkspaceRequest, view_id: UUID) -> HttpResponse:
-    SavedView.objects.within(request.workspace).find(view_id).delete()
+    view = SavedView.objects.within(request.workspace).find(view_id)
+    audit.record(request.actor, "saved_view.deleted", view.name)
+    view.delete()
     return go_to(request, "traces:list", request.workspace.slug)

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError
 from django.db import OperationalError, ProgrammingError, transaction
 
-from apps.accounts import keys, services
+from apps.accounts import audit, keys, services
 from apps.accounts.actors import actor_for
 from apps.accounts.models import KEY_CAPABILITIES
 
@@ -42,13 +42,11 @@ class Command(BaseCommand):
         services.set_switches(evals_enabled=True)
         if python_criteria:
             services.set_switches(python_criteria_enabled=True)
-        key = keys.create_key(
-            owner=actor_for(membership),
-            workspace=workspace,
-            name="Bootstrap",
-            capabilities=KEY_CAPABILITIES,
-            all_workspaces=True,
+        audit.record_for(
+            membership.organization_id, "The command line", "owner.bootstrapped", email
         )
+        spec = keys.KeySpec("Bootstrap", list(KEY_CAPABILITIES), all_workspaces=True)
+        key = keys.create_key(actor=actor_for(membership), workspace=workspace, spec=spec)
         return {
             "orgId": str(membership.organization_id),
             "workspaceId": str(workspace.id),
