@@ -2,9 +2,9 @@
 
 import argparse
 
-from bench import runs, traces
+from bench import datasets, runs, traces
 
-SUITES = {"runs": runs.measure, "traces": traces.measure}
+SUITES = {"runs": runs.measure, "traces": traces.measure, "datasets": datasets.measure}
 
 
 def main():

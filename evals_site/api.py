@@ -1,4 +1,4 @@
-"""The two JSON APIs, put together from each app's `reads` and `writes`."""
+"""The JSON APIs. The first two are put together from each app's `reads` and `writes`."""
 
 from collections.abc import Iterable
 
@@ -7,6 +7,7 @@ from ninja import NinjaAPI, Router
 from apps.accounts import api as accounts
 from apps.accounts.api_access import KeyAuth
 from apps.accounts.models import Capability
+from apps.agent_api import api as agent_api
 from apps.benchmarks import api as benchmarks
 from apps.core.api import StorableJsonParser, handle_errors
 from apps.datasets import api as datasets
@@ -27,3 +28,12 @@ def _api(name: str, title: str, capability: Capability, routers: Iterable[Router
 APPS = (accounts, datasets, benchmarks, runs, traces)
 evals_api = _api("evals_api", "Evals API", Capability.READ, (app.reads for app in APPS))
 manage_api = _api("manage_api", "Evals writes", Capability.WRITE, (app.writes for app in APPS))
+
+agents_api = NinjaAPI(
+    title="Agents and their datasets",
+    urls_namespace="agents_api",
+    auth=KeyAuth(Capability.READ),
+    parser=StorableJsonParser(),
+)
+handle_errors(agents_api, agent_api.explain_in_detail)
+agents_api.add_router("", agent_api.router)

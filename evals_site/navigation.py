@@ -15,6 +15,7 @@ WORK = {
     "Evaluations": "runs:evaluations",
     "Datasets": "datasets:list",
     "Traces": "traces:list",
+    "Agents": "overview:agents",
 }
 SETTINGS = {
     "General": "accounts:general",

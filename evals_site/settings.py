@@ -71,6 +71,7 @@ INSTALLED_APPS = [
     "apps.datasets",
     "apps.benchmarks",
     "apps.runs",
+    "apps.agent_api",
     "apps.overview",
 ]
 
@@ -210,8 +211,10 @@ USE_I18N = False
 TIME_ZONE = "UTC"
 
 MEDIA_ROOT = DATA_DIR / "files"
-FILE_UPLOAD_PERMISSIONS = 0o600
-FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
+STORAGES = {
+    "default": {"BACKEND": "apps.core.stored_files.DurableStorage"},
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
 
 STATIC_URL = "/static/"
 _plotly = Path(getattr(find_spec("plotly"), "origin", "")).parent  # Found without importing it.

@@ -5,7 +5,7 @@ from apps.core import views as core
 from apps.overview.sample.endpoint import chat_completions
 from apps.overview.views.home import front_door
 from apps.traces.otlp import receiver
-from evals_site.api import evals_api, manage_api
+from evals_site.api import agents_api, evals_api, manage_api
 
 in_workspace = [
     path("", include(f"apps.{app}.urls"))
@@ -21,6 +21,7 @@ urlpatterns = [
     path("api/v1/manage/", manage_api.urls),
     path("v1/traces", receiver.receive, name="otlp"),
     path("api/public/otel/v1/traces", receiver.receive),  # Where Langfuse's SDKs send.
+    path("v1/", agents_api.urls),
     path("samples/v1/chat/completions", chat_completions),
 ]
 

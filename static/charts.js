@@ -49,6 +49,7 @@ const UNITS = {
 function overTime({ series, unit, labels, link, ranges }, style, layout) {
   const { tick, hover, suffix = "" } = UNITS[unit];
   const buckets = labels.map((_, index) => index);
+  const isFew = unit === "count" && series.every(({ values }) => Math.max(...values) < 4);
   const ticks = buckets.filter((index) => index % Math.ceil(labels.length / (innerWidth < 720 ? 3 : 7)) === 0);
   return {
     traces: series.map(({ name, values, filter }, index) => ({
@@ -62,7 +63,7 @@ function overTime({ series, unit, labels, link, ranges }, style, layout) {
     })),
     layout: { barmode: "stack", bargap: 0.2, ...layout },
     xaxis: { tickvals: ticks, ticktext: ticks.map((index) => labels[index]), range: [-0.6, labels.length - 0.4] },
-    yaxis: { tickformat: tick, ticksuffix: suffix, rangemode: "tozero", nticks: 5 },
+    yaxis: { tickformat: tick, ticksuffix: suffix, rangemode: "tozero", nticks: 5, ...(isFew && { dtick: 1 }) },
   };
 }
 

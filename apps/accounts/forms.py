@@ -21,6 +21,7 @@ from apps.core.days import midnight
 from apps.core.forms import DateField, NamedChoice, NamedChoices
 
 MOST_INVITED = 50
+NAMED_ADDRESS = re.compile(r'(?:"[^"]{0,200}"\s*|[^\n,;<>@]{0,200})<([^<>]{1,254})>')
 
 
 class NewPasswordForm(forms.Form):
@@ -103,7 +104,13 @@ class InviteForm(MemberForm):
     field_order = ("emails",)
 
     def clean_emails(self) -> list[str]:
-        emails = list(dict.fromkeys(re.findall(r"[^\s,;<>]+", self.cleaned_data["emails"].lower())))
+        emails = list(
+            dict.fromkeys(
+                re.findall(
+                    r"[^\s,;]+", NAMED_ADDRESS.sub(r" \1 ", self.cleaned_data["emails"].lower())
+                )
+            )
+        )
         if not 1 <= len(emails) <= MOST_INVITED:
             raise forms.ValidationError(f"Give 1 to {MOST_INVITED} addresses.")
         for email in emails:

@@ -77,14 +77,6 @@ def send_invitation(*, actor: Actor, organization_name: str, email: str, path: s
 
 
 @transaction.atomic
-def revoke_invitation(*, actor: Actor, invitation: Invitation) -> None:
-    audit.record(
-        actor, "invitation.revoked", invitation.email, before={"role": invitation.role.name}
-    )
-    invitation.delete()
-
-
-@transaction.atomic
 def accept(
     *, invitation: Invitation, user: User | None = None, password: str | None = None
 ) -> Membership:

@@ -45,6 +45,7 @@ def create_key(
     token = f"tsk_{prefix}_{secrets.token_hex(24)}"
     key = ApiKey.objects.create(
         membership=holder.membership,
+        made_by=None if holder is actor else actor.membership,
         workspace=workspace,
         prefix=prefix,
         digest=digest(token),

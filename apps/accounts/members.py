@@ -5,9 +5,16 @@ from collections.abc import Collection
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from apps.accounts import audit
+from apps.accounts import audit, keys
 from apps.accounts.actors import Actor
-from apps.accounts.models import ROLE_SWITCHES, Membership, Organization, Role, Workspace
+from apps.accounts.models import (
+    ROLE_SWITCHES,
+    Invitation,
+    Membership,
+    Organization,
+    Role,
+    Workspace,
+)
 
 
 def _take_turns(actor: Actor) -> None:
@@ -60,6 +67,14 @@ def access_of(role: Role, workspaces: Collection[Workspace]) -> dict[str, object
     return {"role": role.name, "workspaces": names}
 
 
+@transaction.atomic
+def revoke_invitation(*, actor: Actor, invitation: Invitation) -> None:
+    audit.record(
+        actor, "invitation.revoked", invitation.email, before={"role": invitation.role.name}
+    )
+    invitation.delete()
+
+
 def _give_up_role(actor: Actor, member: Membership, new: Role | None) -> dict[str, object]:
     _take_turns(actor)
     member.refresh_from_db()
@@ -68,7 +83,14 @@ def _give_up_role(actor: Actor, member: Membership, new: Role | None) -> dict[st
     if new != member.role:
         if member.role.kind == Role.Kind.OWNER and not others.exists():
             raise ValidationError("This is the last owner. Make someone else an owner first.")
-        member.invitations.all().delete()  # They would still hand out the old role's rights.
+        elsewhere = Membership.objects.filter(user__is_deployment_admin=True).exclude(id=member.id)
+        if new is None and member.user.is_deployment_admin and not elsewhere.exists():
+            raise ValidationError("This is the deployment's only administrator. Add another first.")
+        # These would still hand out the old role's rights.
+        for key in member.keys_made.filter(revoked_at=None):
+            keys.revoke_key(actor=actor, key=key)
+        for invitation in member.invitations.all():
+            revoke_invitation(actor=actor, invitation=invitation)
     return access_of(member.role, list(member.workspaces.all()))
 
 

@@ -134,6 +134,8 @@ class ApiKey(PublicModel):
 
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.PERSONAL)
     membership = models.ForeignKey(Membership, models.CASCADE, related_name="keys")
+    # The admin who made it for its owner, and so has seen it.
+    made_by = models.ForeignKey(Membership, models.CASCADE, null=True, related_name="keys_made")
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="keys")
     all_workspaces = models.BooleanField(default=False)
     name = models.CharField(max_length=200)

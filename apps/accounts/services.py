@@ -74,6 +74,13 @@ def change(*, actor: Actor, thing: Deployment | Organization | Workspace, **valu
     audit.record(
         actor, f"{kind}.changed", getattr(thing, "name", "Switches"), before=before, after=values
     )
+    others = Organization.objects.exclude(id=actor.organization.id)
+    affected = others if isinstance(thing, Deployment) else others.filter(id=thing.id)
+    if differing := {name: value for name, value in values.items() if before[name] != value}:
+        for each in affected:
+            audit.record_for(
+                each.id, "The deployment's administrator", f"{kind}.changed", each.name, **differing
+            )
     for name, value in values.items():
         setattr(thing, name, value)
     thing.save(update_fields=list(values))
@@ -83,8 +90,9 @@ def change(*, actor: Actor, thing: Deployment | Organization | Workspace, **valu
 def set_deployment_admin(*, actor: Actor, email: str, is_admin: bool) -> None:
     lock_deployment()
     user = User.objects.filter(email=email.lower()).first()
-    if user is None:
-        raise ValidationError(f"{email} has no account. Invite them first.")
+    # Another organization's admin can make an account under any address, by inviting it.
+    if user is None or (is_admin and not user.memberships.filter(organization=actor.organization)):
+        raise ValidationError(f"{email} is not a member of {actor.organization.name}.")
     if not (is_admin or User.objects.filter(is_deployment_admin=True).exclude(id=user.id).exists()):
         raise ValidationError("A deployment needs an administrator.")
     before, after = (

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
-from apps.accounts.models import Organization
+from apps.accounts.models import Organization, User, WorkspaceModel
 from apps.core.addresses import validate_address
 from apps.core.models import PublicModel
 
@@ -40,6 +40,16 @@ class Provider(PublicModel):
         constraints = (
             models.UniqueConstraint(fields=["organization", "name"], name="provider_name_unique"),
         )
+
+
+class Agent(WorkspaceModel):
+    name = models.CharField(max_length=200)
+    description = models.TextField(blank=True)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    model = models.CharField(max_length=300, blank=True)
+    instructions = models.TextField(blank=True)
+    settings = models.JSONField(default=dict)  # What the agent API's clients store with it.
+    archived_at = models.DateTimeField(null=True)
 
 
 def _rate(**options: Any) -> "models.DecimalField[Any, Any]":

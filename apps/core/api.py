@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
 from uuid import UUID
@@ -126,6 +127,8 @@ def _path(problem: dict[str, Any]) -> str:
     return ".".join(map(str, path[1:] if source == "body" else path))
 
 
-def handle_errors(api: ninja.NinjaAPI) -> None:
+def handle_errors(
+    api: ninja.NinjaAPI, handler: Callable[[HttpRequest, Exception], HttpResponse] = explain
+) -> None:
     for kind in (Exception, Http404, errors.HttpError, errors.ValidationError):
-        api.add_exception_handler(kind, explain)  # type: ignore[arg-type]
+        api.add_exception_handler(kind, handler)  # type: ignore[arg-type]

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, OperationalError, connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.core.jobs import enqueue, ticker
@@ -53,9 +55,38 @@ def stop_operation(stopped: Operation) -> None:
     _finish(stopped.id, Operation.Status.STOPPED)
 
 
+class StoppedError(Exception):
+    pass
+
+
+def report(work: Operation, progress: Progress) -> None:
+    """For a handler inside a transaction, whose own writes nobody sees. Raises if it must stop."""
+
+    def write() -> int:
+        try:
+            return _running(work.id).update(**progress._asdict())
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(1) as other_connection:
+        if not other_connection.submit(write).result() or ticker.stopped.is_set():
+            raise StoppedError
+
+
+def complete(work: Operation, progress: Progress) -> None:
+    """Ends it as part of the handler's own transaction."""
+    if not _running(work.id).select_for_update().first():
+        raise StoppedError
+    _finish(work.id, Operation.Status.COMPLETED, **progress._asdict())
+
+
+def _running(operation_id: UUID) -> QuerySet[Operation]:
+    return Operation.objects.filter(id=operation_id, status=Operation.Status.RUNNING)
+
+
 def perform(operation_id: UUID) -> None:
     with alone(operation_id) as is_alone:
-        running = Operation.objects.filter(id=operation_id, status=Operation.Status.RUNNING)
+        running = _running(operation_id)
         if not is_alone or not (claimed := running.first()):
             return
         try:
@@ -63,6 +94,8 @@ def perform(operation_id: UUID) -> None:
             for progress in _handlers[claimed.kind](claimed):
                 if not running.update(**progress._asdict()) or ticker.stopped.is_set():
                     return
+        except StoppedError:
+            return
         except (OperationalError, InterfaceError):
             raise  # The tick tries again.
         except ValidationError as error:
@@ -77,7 +110,7 @@ def perform(operation_id: UUID) -> None:
 
 def _finish(operation_id: UUID, status: str, **changes: Any) -> None:
     # The arguments may name someone who has just been erased, and a file holds unmasked text.
-    running = Operation.objects.filter(id=operation_id, status=Operation.Status.RUNNING)
+    running = _running(operation_id)
     upload_ids = [each.arguments.get("upload_id") for each in running]
     running.update(status=status, finished_at=timezone.now(), arguments={}, **changes)
     delete_uploads(Upload.objects.filter(id__in=upload_ids))

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
@@ -25,6 +25,18 @@ def _cell(value: object) -> object:
     if isinstance(value, Decimal):
         return f"{value.normalize():f}"
     return value.isoformat() if isinstance(value, datetime) else value
+
+
+def unescape(text: str) -> str:
+    """A cell as it was before this module wrote it."""
+    return text[1:] if text[:1] == "'" and looks_like_formula(text.lstrip("'")) else text
+
+
+def line_chunks(lines: Iterable[str]) -> Iterator[str]:
+    """Many lines at a time, since each chunk is a write to the socket."""
+    remaining = iter(lines)
+    while some := list(islice(remaining, 100)):
+        yield "\n".join(some) + "\n"
 
 
 def csv_chunks(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

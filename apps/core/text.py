@@ -31,14 +31,17 @@ def parse_json(value: Any, *, opening: str = "[{") -> Any:
         return value
     try:
         parsed = json.loads(value, parse_constant=str, strict=False)
-        if value.count("[") + value.count("{") > DEEPEST_JSON and _is_too_deep(parsed):
+        if is_too_deep(parsed, value):
             return value
         return storable_json(parsed) if "\\u" in value else parsed
     except (ValueError, RecursionError):
         return value
 
 
-def _is_too_deep(value: Any) -> bool:
+def is_too_deep(value: Any, text: str) -> bool:
+    """Of a JSON value and the text that it was read from."""
+    if not isinstance(value, dict | list) or text.count("[") + text.count("{") <= DEEPEST_JSON:
+        return False
     level = [value]
     for _ in range(DEEPEST_JSON):
         holders = (each.values() if isinstance(each, dict) else each for each in level)

@@ -37,9 +37,13 @@ def read_up_to(stream: Readable, size: int) -> bytes:
     return b"".join(chunks)
 
 
-def store_upload(*, workspace_id: UUID, name: str, stream: Readable, size: int) -> Upload:
+def check_upload_size(size: int) -> None:
     if size > LARGEST_UPLOAD:
         raise ValidationError(f"The file is larger than the limit of {LARGEST_UPLOAD >> 30} GiB.")
+
+
+def store_upload(*, workspace_id: UUID, name: str, stream: Readable, size: int) -> Upload:
+    check_upload_size(size)
     upload = Upload(workspace_id=workspace_id, name=storable(name)[-255:])
     with SpooledTemporaryFile(CHUNK) as spool:
         while chunk := stream.read(CHUNK):

@@ -1,16 +1,16 @@
+from typing import Any
 from uuid import UUID
 
-from django.db import transaction
-from django.http import Http404
+from django.http import Http404, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from ninja import Query
 
 from apps.accounts.api_access import ApiRequest, WorkspaceScope, idempotent, uploaded
-from apps.core import uploads
-from apps.core.api import Paged, router
+from apps.core import stored_files, uploads
+from apps.core.api import OperationOut, Paged, router
 from apps.core.models import Upload
 from apps.core.paging import keyset_page
-from apps.datasets import from_traces, importing, schemas, selectors, services
+from apps.datasets import exporting, from_traces, history, import_jobs, schemas, selectors, services
 from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
 from apps.datasets.schemas import DatasetOut, DatasetRow, ItemOut, VersionOut
@@ -41,9 +41,8 @@ def list_items(
     request: ApiRequest, dataset_id: UUID, query: Query[schemas.ItemQuery]
 ) -> Paged[ItemOut]:
     dataset = _dataset(request, dataset_id)
-    tasks = selectors.draft_tasks(dataset)
-    if query.version:
-        tasks = get_object_or_404(dataset.versions, number=query.version).tasks()
+    tasks = selectors.tasks_at(dataset, query.version)
+    tasks = tasks.filter(selectors.mentioning(query.query), selectors.with_metadata(query.metadata))
     # By position alone, so that a task edited during a walk is not met twice.
     page = keyset_page(
         tasks, order=["position"], cursor=query.cursor, limit=query.limit, scope=dataset.id
@@ -54,6 +53,39 @@ def list_items(
 @reads.get("/datasets/{dataset_id}/versions", response=list[VersionOut])
 def list_versions(request: ApiRequest, dataset_id: UUID) -> object:
     return list(_dataset(request, dataset_id).versions.order_by("-number"))
+
+
+@reads.get("/datasets/{dataset_id}/diff", response=schemas.Diff)
+def diff(request: ApiRequest, dataset_id: UUID, query: Query[schemas.DiffQuery]) -> schemas.Diff:
+    difference = history.difference(_dataset(request, dataset_id), query.old, query.new)
+    pairs = difference.pairs(after=int(query.cursor or 0), limit=query.limit + 1)
+    last = next(filter(None, pairs[query.limit - 1])) if len(pairs) > query.limit else None
+    return schemas.Diff(
+        **vars(difference.counts()),
+        items=[
+            schemas.ItemChange(before=old and ItemOut.of(old), after=new and ItemOut.of(new))
+            for old, new in pairs[: query.limit]
+        ],
+        next_cursor=str(last.position) if last else None,
+    )
+
+
+@reads.get("/datasets/{dataset_id}/export")
+def export(
+    request: ApiRequest, dataset_id: UUID, query: Query[schemas.ExportQuery]
+) -> HttpResponseBase:
+    dataset = _dataset(request, dataset_id)
+    return exporting.export(
+        actor=request.auth, dataset=dataset, version=query.version, format=query.format
+    )
+
+
+@reads.get("/files/{file_id}")
+def download_file(request: ApiRequest, file_id: UUID) -> HttpResponseBase:
+    """One of a task's input or expected files."""
+    return stored_files.as_download(
+        [each.id for each in request.auth.workspaces], file_id, str(file_id)
+    )
 
 
 @reads.get("/items/{task_id}", response=ItemOut)
@@ -84,35 +116,94 @@ def create_dataset(request: ApiRequest, body: schemas.DatasetIn) -> DatasetOut:
     return DatasetOut.of(dataset)
 
 
+def _import_target(request: ApiRequest, body: schemas.ImportIn) -> dict[str, Any]:
+    dataset = body.dataset_id and _dataset(request, body.dataset_id)
+    workspace = dataset.workspace if dataset else request.auth.workspace(body.workspace_id)
+    return {
+        "workspace": workspace,
+        "user": request.auth.user,
+        "upload": uploaded(request, body.upload_id),
+        "given": body,
+    }
+
+
 @writes.post("/datasets/import", response={201: schemas.ImportedDataset})
 @idempotent
-@transaction.atomic
 def import_file(request: ApiRequest, body: schemas.ImportIn) -> schemas.ImportedDataset:
-    upload = uploaded(request, body.upload_id)
-    if body.dataset_id:
-        dataset = _dataset(request, body.dataset_id)
-    else:
-        workspace = request.auth.workspace(body.workspace_id)
-        name = body.name or upload.name
-        dataset = services.create_dataset(workspace=workspace, owner=request.auth.user, name=name)
-    with upload.file.open("rb") as file:
-        report = importing.import_tasks(
-            dataset=dataset, file=file, choice=body.choice, replace=body.replace
-        )
+    dataset, report = import_jobs.import_upload(**_import_target(request, body))
     return schemas.ImportedDataset.of(dataset, imported=report)
+
+
+@writes.post("/datasets/imports", response={201: OperationOut})
+@idempotent
+def start_import(request: ApiRequest, body: schemas.ImportIn) -> OperationOut:
+    """The same in the background, for a large file. Follow it at `/operations/{id}`."""
+    return OperationOut.model_validate(import_jobs.start_import(**_import_target(request, body)))
+
+
+@writes.patch("/datasets/{dataset_id}", response=DatasetOut)
+def update_dataset(
+    request: ApiRequest, dataset_id: UUID, body: schemas.DatasetChange
+) -> DatasetOut:
+    dataset = _dataset(request, dataset_id)
+    description = dataset.description if body.description is None else body.description
+    services.describe_dataset(
+        dataset=dataset, name=body.name or dataset.name, description=description
+    )
+    return DatasetOut.of(dataset)
+
+
+@writes.delete("/datasets/{dataset_id}", response=schemas.Archived)
+def archive_dataset(request: ApiRequest, dataset_id: UUID) -> schemas.Archived:
+    """Archives it: past runs keep their tasks, and the dashboard can bring it back."""
+    services.archive_dataset(actor=request.auth, dataset=_dataset(request, dataset_id))
+    return schemas.Archived(id=dataset_id, archived=True)
+
+
+@writes.post("/datasets/{dataset_id}/duplicate", response={201: DatasetOut})
+@idempotent
+def duplicate(request: ApiRequest, dataset_id: UUID, body: schemas.CopyIn) -> DatasetOut:
+    dataset = _dataset(request, dataset_id)
+    return DatasetOut.of(
+        history.duplicate(dataset=dataset, owner=request.auth.user, name=body.name)
+    )
+
+
+@writes.post("/datasets/{dataset_id}/discard", response=DatasetOut)
+def discard(request: ApiRequest, dataset_id: UUID) -> DatasetOut:
+    services.discard_draft(actor=request.auth, dataset=(dataset := _dataset(request, dataset_id)))
+    return DatasetOut.of(dataset)
+
+
+@writes.post("/datasets/{dataset_id}/versions/{int:number}/restore", response=DatasetOut)
+def restore(request: ApiRequest, dataset_id: UUID, number: int) -> DatasetOut:
+    """Makes the working copy equal to a saved version."""
+    version = get_object_or_404(_dataset(request, dataset_id).versions, number=number)
+    history.restore(version=version)
+    return DatasetOut.of(version.dataset)
 
 
 @writes.post("/datasets/{dataset_id}/items", response={201: ItemOut})
 @idempotent
 def create_item(request: ApiRequest, dataset_id: UUID, body: schemas.ItemIn) -> ItemOut:
+    dataset = _dataset(request, dataset_id)
+
+    def stored(upload_id: UUID) -> stored_files.FileRef:
+        upload = uploaded(request, upload_id)
+        with upload.file.open("rb") as file:
+            return stored_files.store(dataset.workspace_id, upload.name, file)
+
     content = TaskContent(
         prompt=body.prompt,
-        golden=body.golden or None,
+        golden=body.golden,
+        earlier_messages=body.earlier_messages,
         context=body.context,
         metadata=body.metadata,
         criteria=as_stored(body.criteria),
+        input_files=list(map(stored, body.input_upload_ids)),
+        expected_files=list(map(stored, body.expected_upload_ids)),
     )
-    return ItemOut.of(services.add_task(dataset=_dataset(request, dataset_id), content=content))
+    return ItemOut.of(services.add_task(dataset=dataset, content=content))
 
 
 @writes.post("/datasets/{dataset_id}/items/from-traces", response={201: schemas.AddedFromTraces})

@@ -2,10 +2,15 @@ from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
+from django.http import QueryDict
 
 from apps.core.forms import NamedChoice, TextAsTyped
+from apps.core.messages import Message
+from apps.core.text import storable_json
 from apps.datasets.content import TaskContent
+from apps.datasets.files.cells import message_in
 from apps.datasets.files.columns import ColumnChoice
+from apps.datasets.files.tables import RowError
 from apps.datasets.importing import Preview
 from apps.datasets.models import Dataset, Revision
 
@@ -31,6 +36,11 @@ class TaskForm(forms.Form):
     golden = TextAsTyped(label="Expected answer", required=False)
     context = JsonObjectField(help_text="JSON. The agent gets its guideline and knowledge.")
     metadata = JsonObjectField(help_text="JSON. The agent never sees it.")
+    earlier_messages = forms.JSONField(
+        required=False,
+        widget=forms.Textarea({"rows": 2}),
+        help_text='JSON: [{"role": "user", "content": "…"}]',
+    )
     revision = forms.IntegerField(widget=forms.HiddenInput, required=False)
 
     def __init__(self, data: Any, task: Revision | None) -> None:
@@ -42,13 +52,22 @@ class TaskForm(forms.Form):
             auto_id=f"task_{task.position if task else 'new'}_%s",
         )
 
+    def clean_earlier_messages(self) -> list[Message]:
+        given = self.cleaned_data["earlier_messages"] or []
+        try:
+            return [message_in(each, "") for each in (given if isinstance(given, list) else [None])]
+        except RowError as error:
+            raise forms.ValidationError(str(error).removeprefix(": ")) from None
+
     def content(self) -> TaskContent:
         values = self.cleaned_data
         return self.before._replace(
             prompt=_unless_same(values["prompt"], self.before.prompt),
             golden=_unless_same(values["golden"], self.before.golden or "") or None,
-            context=values["context"],
-            metadata=values["metadata"],
+            **{
+                name: storable_json(values[name])
+                for name in ("context", "metadata", "earlier_messages")
+            },
         )
 
 
@@ -98,21 +117,47 @@ class ImportForm(forms.Form):
         label="Its tasks",
         choices=[("append", "Are added to the dataset"), ("replace", "Replace the dataset's")],
     )
+    sheet = forms.CharField(required=False, widget=forms.Select)
     prompt_column = forms.CharField(label="Prompt", widget=forms.Select)
     golden_column = forms.CharField(label="Expected answer", required=False, widget=forms.Select)
 
-    def __init__(self, data: Any, *, dataset: Dataset | None) -> None:
-        super().__init__(data)
+    def __init__(self, data: QueryDict, *, dataset: Dataset | None, is_final: bool) -> None:
+        self.given = data
+        super().__init__(data if is_final else None, initial=data.dict())
         del self.fields["name" if dataset else "mode"]
 
     def choice(self) -> ColumnChoice:
-        if not self.data.get("prompt_column"):
-            return ColumnChoice()
-        return ColumnChoice(self.data["prompt_column"], self.data.get("golden_column", ""))
+        given = {name: str(value) for name, value in self.given.items()}
+        sheet = given.get("sheet") or None
+        # Columns that were chosen for one sheet mean nothing in another.
+        if not given.get("prompt_column") or given.get("columns_of", sheet or "") != (sheet or ""):
+            return ColumnChoice(sheet=sheet)
+        prompt, golden = given["prompt_column"], given.get("golden_column")
+        inputs = [each for each in self.given.getlist("input") if each not in (prompt, golden)]
+        return ColumnChoice(prompt, golden, inputs, sheet)
 
     def offer(self, preview: Preview) -> None:
         columns = [(column, column) for column in preview.columns]
         self.fields["prompt_column"].widget.choices = [("", "Choose a column"), *columns]
         self.fields["golden_column"].widget.choices = [("", "None"), *columns]
-        self.initial["prompt_column"] = preview.prompt_column
-        self.initial["golden_column"] = preview.golden_column
+        self.fields["sheet"].widget.choices = [
+            ("", "Choose a sheet"),
+            *zip(preview.sheets, preview.sheets, strict=True),
+        ]
+        self.initial["sheet"] = preview.sheet
+        if chosen := preview.chosen:
+            self.initial.update(prompt_column=chosen.prompt, golden_column=chosen.golden)
+        elif not self.choice().prompt:
+            self.fields["golden_column"].disabled = True  # It is found once the prompt is known.
+        if len(preview.sheets) < 2:
+            self.fields["sheet"].widget = forms.HiddenInput()
+
+
+class BulkEditForm(forms.Form):
+    action = forms.ChoiceField(choices=[(each, each) for each in ("set", "unset", "remove")])
+    key = forms.CharField(max_length=200, required=False)
+    value = forms.CharField(max_length=2000, required=False)
+
+    def clean(self) -> None:
+        if self.cleaned_data.get("action") != "remove" and not self.cleaned_data.get("key"):
+            raise forms.ValidationError("Name the metadata key to change.")

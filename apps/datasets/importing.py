@@ -1,108 +1,143 @@
 """Importing a file into a dataset's draft: all of it or none."""
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import IO, Any
+from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from apps.core.bulk import copy_rows
 from apps.core.ids import new_id
-from apps.datasets import services
-from apps.datasets.content import TaskContent, same_content
-from apps.datasets.files.columns import ColumnChoice
-from apps.datasets.files.tasks import TaskReader, open_table
+from apps.datasets import selectors, services
+from apps.datasets.content import FILE_SIDES, TaskContent, same_content
+from apps.datasets.files.columns import ColumnChoice, Columns
+from apps.datasets.files.opening import open_file
+from apps.datasets.files.tasks import Check, TaskReader
+from apps.datasets.files.workbooks import SheetError
 from apps.datasets.models import Dataset, Revision
-from apps.datasets.services import REVISIONS
+from apps.datasets.services import COLUMNS, REVISIONS
+from apps.grading.switches import check_may_save
 
-COLUMNS = ("dataset_id", "task_id", "position", "first_version", *TaskContent._fields)
-# A file says nothing of a task's own criteria or origin, so a replaced task keeps them.
-FROM_THE_FILE = tuple(name for name in TaskContent._fields if name not in ("criteria", "origin"))
+# A replaced task keeps these, unless the file says something about them.
+KEPT = frozenset({"criteria", "origin", *FILE_SIDES})
 PREVIEW_ROWS = 8
+CHECKED_IN_PREVIEW = 20_000
+REPORT_EVERY = 20_000
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
+class Options:
+    choice: ColumnChoice = field(default_factory=ColumnChoice)
+    replace: bool = False
+    skip_bad_rows: bool = False
+    check: Check | None = None
+    report: Callable[[float], None] = lambda _: None  # Told the share of the file that is read.
+
+
+@dataclass(frozen=True)
 class Imported:
     rows: int
+    skipped_rows: int
     prompt_column: str
     golden_column: str | None
     notes: list[str]
 
 
 @transaction.atomic
-def import_tasks(
-    *, dataset: Dataset, file: IO[bytes], choice: ColumnChoice, replace: bool = False
-) -> Imported:
+def import_tasks(*, dataset: Dataset, file: IO[bytes], options: Options) -> Imported:
     """Appends the file's tasks, or with `replace` makes the draft equal to the file."""
-    reader = TaskReader(open_table(file, choice), choice)
-    services.lock(dataset)
-    if replace and dataset.last_position:
-        _replace(dataset, reader)
-    else:
-        copy_rows(Revision, COLUMNS, _rows(dataset, reader))
-    reader.refuse_if_bad()
+    with open_file(file, options.choice) as opened:
+        reader = TaskReader(opened, options.choice, dataset.workspace_id, check=options.check)
+        services.lock(dataset)
+        if options.replace and dataset.last_position:
+            _replace(dataset, reader, options)
+        else:
+            copy_rows(Revision, COLUMNS, _rows(dataset, reader, options))
+    reader.refuse_if_bad(skips_bad_rows=options.skip_bad_rows)
+    if "criteria" in reader.fields_given:
+        for task in selectors.written_in_draft(dataset).exclude(criteria=[])[:1]:
+            check_may_save(task.criteria)
     dataset.last_position += reader.good_rows
     dataset.save(update_fields=["last_position"])
-    columns = reader.columns
-    return Imported(reader.good_rows, columns.prompt, columns.golden, reader.table.notes)
+    notes = reader.notes() + [f"Skipped: {problem}" for problem in reader.listed_problems()]
+    return Imported(
+        reader.good_rows, reader.bad_rows, reader.columns.prompt, reader.columns.golden, notes
+    )
 
 
-def _rows(dataset: Dataset, tasks: Iterable[TaskContent]) -> Iterator[tuple[Any, ...]]:
-    for position, task in enumerate(tasks, dataset.last_position + 1):
+def _rows(dataset: Dataset, reader: TaskReader, options: Options) -> Iterator[tuple[Any, ...]]:
+    dataset_id, version = str(dataset.id), dataset.draft_version
+    for position, task in enumerate(reader, dataset.last_position + 1):
+        if not reader.good_rows % REPORT_EVERY:
+            options.report(reader.opened.share_read)
         yield (
-            *(dataset.id, new_id(), position, dataset.draft_version),
-            *(task.prompt, task.golden, task.key),
+            *(dataset_id, new_id(), position, version, task.prompt, task.golden, task.key),
             _encode(task.earlier_messages) if task.earlier_messages else "[]",
             _encode(task.context) if task.context else "{}",
             _encode(task.metadata) if task.metadata else "{}",
             _encode(task.criteria) if task.criteria else "[]",
+            _encode(task.input_files) if task.input_files else "[]",
+            _encode(task.expected_files) if task.expected_files else "[]",
             None,
         )
 
 
-def _replace(dataset: Dataset, tasks: Iterable[TaskContent]) -> None:
-    columns = ", ".join(COLUMNS)
-    values: dict[str, Any] = {"dataset": dataset.id, "draft": dataset.draft_version}
+def _replace(dataset: Dataset, reader: TaskReader, options: Options) -> None:
+    columns, kept = ", ".join(COLUMNS), KEPT - reader.fields_given
+    compared = tuple(name for name in TaskContent._fields if name not in kept)
     current = f"{REVISIONS} old WHERE dataset_id = %(dataset)s AND until_version IS NULL"
     with connection.cursor() as cursor:
+        # `id` holds the task's id as an export gave it, to be matched and never stored.
         cursor.execute(
-            f"""CREATE TEMPORARY TABLE incoming AS SELECT {columns} FROM {REVISIONS} LIMIT 0;
+            f"""CREATE TEMPORARY TABLE incoming AS
+                    SELECT {columns}, task_id AS id FROM {REVISIONS} LIMIT 0;
                 CREATE TEMPORARY TABLE matched (position int, old_id bigint, same bool)"""
         )
-        copy_rows(Revision, COLUMNS, _rows(dataset, tasks), table="incoming")
+        rows = ((*row, reader.task_id) for row in _rows(dataset, reader, options))
+        copy_rows(Revision, (*COLUMNS, "id"), rows, table="incoming")
         cursor.execute("ANALYZE incoming")
-        # By id first, then by prompt. Twins pair off in order, so each keeps an identity.
-        for identity in ("nullif(key, '')", "md5(earlier_messages::text || prompt)"):
-            twin = f"row_number() OVER (PARTITION BY {identity} ORDER BY position) AS twin"
+        # By an export's id, then the file's own, then the prompt. Twins pair off in order.
+        passes = [("id", "task_id", "true")] * reader.is_own + [
+            (each, each, "(new.key = old.key OR new.key = '' OR old.key = '')")
+            for each in ("nullif(key, '')", "md5(earlier_messages::text || prompt)")
+        ]
+        for *identities, condition in passes:
+            new, old = (
+                f"*, {each} AS identity, row_number() OVER (PARTITION BY {each} ORDER BY "
+                "position) AS twin"
+                for each in identities
+            )
             cursor.execute(
                 f"""INSERT INTO matched
-                    SELECT new.position, old.id, {same_content("new", "old", FROM_THE_FILE)}
-                    FROM (SELECT *, {identity} AS identity, {twin} FROM incoming WHERE NOT EXISTS (
+                    SELECT new.position, old.id, {same_content("new", "old", compared)}
+                    FROM (SELECT {new} FROM incoming WHERE NOT EXISTS (
                             SELECT FROM matched WHERE matched.position = incoming.position)) new
-                    FULL JOIN (SELECT *, {identity} AS identity, {twin} FROM {current}
+                    FULL JOIN (SELECT {old} FROM {current}
                             AND NOT EXISTS (SELECT FROM matched WHERE old_id = old.id)) old
                     USING (identity, twin)
-                    WHERE coalesce(new.position + old.id, 0) > 0
-                      AND (new.key = old.key OR new.key = '' OR old.key = '') IS TRUE""",
-                values,
+                    WHERE coalesce(new.position + old.id, 0) > 0 AND {condition} IS TRUE""",
+                {"dataset": dataset.id},
             )
             cursor.execute("ANALYZE matched")
         cursor.execute(
             f"""UPDATE incoming
-                SET task_id = old.task_id, position = old.position, criteria = old.criteria,
-                    origin = old.origin
+                SET {", ".join(f"{name} = old.{name}" for name in ("task_id", "position", *kept))}
                 FROM matched JOIN {REVISIONS} old ON old.id = old_id
                 WHERE matched.position = incoming.position AND NOT same"""
         )
         unmatched = "NOT EXISTS (SELECT FROM matched WHERE same AND old_id = {}.id)"
-        gone = Revision.objects.filter(dataset=dataset).current()
-        services.retire(dataset, gone.extra(where=[unmatched.format(REVISIONS)]))
+        services.retire(
+            dataset, selectors.draft_tasks(dataset).extra(where=[unmatched.format(REVISIONS)])
+        )
         cursor.execute(
-            f"""INSERT INTO {REVISIONS} ({columns}) SELECT * FROM incoming WHERE NOT EXISTS (
+            f"""INSERT INTO {REVISIONS} ({columns}) SELECT {columns} FROM incoming
+                WHERE NOT EXISTS (
                     SELECT FROM matched WHERE same AND matched.position = incoming.position);
                 DROP TABLE incoming, matched"""
         )
@@ -111,28 +146,33 @@ def _replace(dataset: Dataset, tasks: Iterable[TaskContent]) -> None:
 
 @dataclass
 class Preview:
-    columns: list[str]
-    prompt_column: str | None = None
-    golden_column: str | None = None
-    tasks: tuple[TaskContent, ...] = ()
+    columns: list[str] = field(default_factory=list)
+    chosen: Columns | None = None
+    sheets: list[str] = field(default_factory=list)
+    sheet: str = ""
+    tasks: list[TaskContent] = field(default_factory=list)
     rows: int = 0
-    problems: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    is_whole: bool = True
+    problems: list[str] = field(default_factory=list)
+    skippable_rows: int = 0
+    notes: list[str] = field(default_factory=list)
 
 
-def preview(file: IO[bytes], choice: ColumnChoice) -> Preview:
-    """The file as an import would read it, with everything that would stop one."""
-    seen = Preview(columns=[])
+def preview(file: IO[bytes], choice: ColumnChoice, workspace_id: UUID) -> Preview:
+    """The start of the file as an import would read it, with what would stop one."""
+    seen = Preview()
     try:
-        table = open_table(file, choice)
-        seen.columns, seen.notes = table.columns, tuple(table.notes)
-        reader = TaskReader(table, choice)
-        seen.prompt_column, seen.golden_column = reader.columns.prompt, reader.columns.golden
-        for seen.rows, task in enumerate(reader, 1):
-            if seen.rows <= PREVIEW_ROWS:
-                seen.tasks += (task,)
-        seen.golden_column = reader.columns.golden
+        with open_file(file, choice) as opened:
+            table = opened.table
+            seen.columns, seen.sheets, seen.sheet = table.columns, table.sheets, table.sheet
+            reader = TaskReader(opened, choice, workspace_id, stores_files=False)
+            seen.chosen, table.rows = reader.columns, islice(table.rows, CHECKED_IN_PREVIEW)
+            for seen.rows, task in enumerate(reader, 1):
+                seen.tasks += [task] * (seen.rows <= PREVIEW_ROWS)
+        seen.is_whole = reader.good_rows + reader.bad_rows < CHECKED_IN_PREVIEW
+        seen.notes, seen.skippable_rows = reader.notes(), reader.good_rows and reader.bad_rows
         reader.refuse_if_bad()
     except ValidationError as error:
-        seen.problems = tuple(error.messages)
+        seen.problems = error.messages
+        seen.sheets = error.sheets if isinstance(error, SheetError) else seen.sheets
     return seen

@@ -71,6 +71,8 @@ class Revision(models.Model):
     context = models.JSONField(default=dict)
     metadata = models.JSONField(default=dict)
     criteria = models.JSONField(default=list)
+    input_files = models.JSONField(default=list)
+    expected_files = models.JSONField(default=list)
     origin = models.JSONField(null=True)  # The trace that it was copied from, if any.
 
     objects = RevisionQuerySet.as_manager()

@@ -1,12 +1,14 @@
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from apps.core.api import Input, Name, Paging, Schema
+from apps.core.api import Input, Listed, Name, Paged, Paging, Schema
 from apps.core.messages import Message
+from apps.core.stored_files import FileRef
 from apps.datasets import selectors
+from apps.datasets.content import MOST_FILES
 from apps.datasets.files.columns import ColumnChoice
 from apps.datasets.from_traces import MOST_TURNS
 from apps.datasets.models import Dataset, Revision
@@ -59,6 +61,7 @@ class DatasetOut(DatasetRow):
 
 class ImportReport(Schema):
     rows: int
+    skipped_rows: int
     prompt_column: str
     golden_column: str | None
     notes: list[str]
@@ -82,6 +85,8 @@ class ItemOut(Schema):
     context: dict[str, Any]
     metadata: dict[str, Any]
     criteria: list[Definition]
+    input_files: list[FileRef]
+    expected_files: list[FileRef]
     origin: Origin | None = Field(description="The trace that it was copied from")
 
     @classmethod
@@ -93,6 +98,42 @@ class ItemOut(Schema):
 
 class ItemQuery(Paging):
     version: int | None = Field(default=None, ge=1, description="Default: the working copy")
+    query: str = Field(default="", max_length=500)
+    metadata: Listed[str] = Field(default=[], description="Each is key=value")
+
+
+class ExportQuery(Schema):
+    version: int | None = Field(default=None, ge=1, description="Default: the working copy")
+    format: Literal["csv", "jsonl", "chat", "zip"] = "jsonl"
+
+
+class DiffQuery(Paging):
+    old: int | None = Field(default=None, alias="from", ge=0, description="Default: the one before")
+    new: int | None = Field(default=None, alias="to", ge=0, description="Default: the working copy")
+    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,9}$")
+
+
+class ItemChange(Schema):
+    before: ItemOut | None
+    after: ItemOut | None
+
+
+class Diff(Paged[ItemChange], UnsavedChanges):
+    pass
+
+
+class DatasetChange(Input):
+    name: Name | None = None
+    description: Description | None = None
+
+
+class CopyIn(Input):
+    name: Name | None = None
+
+
+class Archived(Schema):
+    id: UUID
+    archived: bool
 
 
 class VersionOut(Schema):
@@ -120,10 +161,13 @@ class FileIn(Input):
     workspace_id: UUID | None = None
     prompt_column: str | None = None
     golden_column: str | None = None
+    input_columns: list[str] = []
+    sheet: str | None = None
+    skip_bad_rows: bool = False
 
     @property
     def choice(self) -> ColumnChoice:
-        return ColumnChoice(self.prompt_column, self.golden_column)
+        return ColumnChoice(self.prompt_column, self.golden_column, self.input_columns, self.sheet)
 
 
 class ImportIn(FileIn):
@@ -144,6 +188,9 @@ class ItemIn(Input):
     context: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     criteria: list[Definition] = []
+    earlier_messages: list[Message] = []
+    input_upload_ids: list[UUID] = Field(default=[], max_length=MOST_FILES)
+    expected_upload_ids: list[UUID] = Field(default=[], max_length=MOST_FILES)
 
 
 class FromTracesIn(Input):

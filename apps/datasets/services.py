@@ -12,18 +12,19 @@ from apps.accounts.actors import Actor
 from apps.accounts.models import User, Workspace
 from apps.core.ids import new_id
 from apps.datasets import selectors
-from apps.datasets.content import TaskContent, same_content
+from apps.datasets.content import FILE_SIDES, TaskContent, check_files, key_of, same_content
 from apps.datasets.models import Dataset, Revision, RevisionQuerySet, Version
 from apps.grading.definitions import Definition, as_stored, name_key, parse_definitions
 from apps.grading.switches import check_may_save
 
 REVISIONS = Revision._meta.db_table
+COLUMNS = ("dataset_id", "task_id", "position", "first_version", *TaskContent._fields)
 
 
 class EditConflictError(ValidationError):
-    def __init__(self) -> None:
+    def __init__(self, what: str = "task") -> None:
         super().__init__(
-            "Someone else changed this task while you were editing it. "
+            f"Someone else changed this {what} while you were editing it. "
             "Save again to replace their text with yours."
         )
 
@@ -54,6 +55,19 @@ def archive_dataset(*, actor: Actor, dataset: Dataset) -> None:
     dataset.save(update_fields=["archived_at"])
 
 
+def unarchive_dataset(*, dataset: Dataset) -> None:
+    Dataset.objects.filter(id=dataset.id).update(archived_at=None)
+
+
+@transaction.atomic
+def delete_dataset(*, actor: Actor, dataset: Dataset) -> None:
+    """With every version. Only for one that no run has used."""
+    before = {"id": dataset.id, "versions": dataset.latest_version}
+    audit.record(actor, "dataset.deleted", dataset.name, before=before)
+    _delete_unused(Revision.objects.filter(dataset=dataset))
+    dataset.delete()
+
+
 @transaction.atomic
 def add_task(*, dataset: Dataset, content: TaskContent) -> Revision:
     check_may_save(content.criteria)
@@ -78,14 +92,20 @@ def edit_task(*, task: Revision, content: TaskContent, seen_revision: int) -> Re
 
 
 @transaction.atomic
-def remove_task(*, task: Revision) -> None:
+def remove_task(*, task: Revision, seen_revision: int) -> None:
     lock(task.dataset)
-    retire(task.dataset, selectors.draft_tasks(task.dataset).filter(task_id=task.task_id))
+    current = selectors.draft_tasks(task.dataset).filter(task_id=task.task_id)
+    if current.exclude(id=seen_revision).exists():
+        raise ValidationError("Someone else has just changed this task. Look at it again first.")
+    retire(task.dataset, current)
 
 
 def _write(dataset: Dataset, task_id: UUID, position: int, content: TaskContent) -> Revision:
     if not content.prompt.strip():
         raise ValidationError({"prompt": "A task needs a prompt."})
+    for side in FILE_SIDES:
+        check_files(getattr(content, side))
+    content = content._replace(key=key_of(content.metadata), golden=content.golden or None)
     return Revision.objects.create(
         dataset=dataset,
         task_id=task_id,
@@ -95,14 +115,29 @@ def _write(dataset: Dataset, task_id: UUID, position: int, content: TaskContent)
     )
 
 
+def copy_revisions(
+    revisions: RevisionQuerySet, *parameters: str, into: Dataset, **changed: str
+) -> None:
+    """Writes them to a draft. `changed` gives some columns SQL that takes the `parameters`."""
+    changed |= {"dataset_id": f"'{into.id}'", "first_version": str(into.draft_version)}
+    source, own = revisions.query.sql_with_params()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""INSERT INTO {REVISIONS} ({", ".join(COLUMNS)})
+                SELECT {", ".join(changed.get(name, name) for name in COLUMNS)}
+                FROM ({source}) copied""",
+            [*parameters, *own],
+        )
+
+
 def retire(dataset: Dataset, current: RevisionQuerySet) -> None:
     """Takes revisions out of the draft. Saved ones stay, for the versions that hold them."""
-    _delete_unsaved(current.filter(first_version=dataset.draft_version))
+    _delete_unused(current.filter(first_version=dataset.draft_version))
     current.update(until_version=dataset.draft_version)
 
 
-def _delete_unsaved(revisions: RevisionQuerySet) -> None:
-    # Nothing points at an unsaved revision, so Django need not load each one to look.
+def _delete_unused(revisions: RevisionQuerySet) -> None:
+    # Nothing points at these, so Django need not load each one to look.
     revisions._raw_delete(revisions.db)
 
 
@@ -147,12 +182,15 @@ def put_criterion(
     if task_id is None:
         set_criteria(dataset=dataset, definitions=apply(dataset.draft_criteria))
     else:
-        _change_task(dataset, task_id, lambda c: c._replace(criteria=as_stored(apply(c.criteria))))
+        change_task(dataset, task_id, lambda c: c._replace(criteria=as_stored(apply(c.criteria))))
 
 
-def _change_task(
+@transaction.atomic
+def change_task(
     dataset: Dataset, task_id: UUID, change: Callable[[TaskContent], TaskContent]
 ) -> None:
+    """Changes the task as it is now, so that nobody's edit to another part of it is lost."""
+    lock(dataset)
     task = selectors.get_task(dataset.workspace, task_id)
     edit_task(task=task, content=change(TaskContent.of(task)), seen_revision=task.id)
 
@@ -167,6 +205,11 @@ def save_version(*, dataset: Dataset, author: User | None, message: str = "") ->
     task_count = selectors.draft_tasks(dataset).count()
     if not task_count:
         raise ValidationError("Add a task before you save this dataset.")
+    if author and (removed := selectors.unsaved_changes(dataset).removed):
+        counts = {"tasks": removed, "version": dataset.draft_version}
+        audit.record_for(
+            dataset.workspace.organization_id, author.email, "tasks.removed", dataset.name, **counts
+        )
     dataset.latest_version += 1
     dataset.save(update_fields=["latest_version"])
     return dataset.versions.create(
@@ -179,11 +222,16 @@ def save_version(*, dataset: Dataset, author: User | None, message: str = "") ->
 
 
 @transaction.atomic
-def discard_draft(*, actor: Actor, dataset: Dataset) -> None:
+def discard_draft(*, actor: Actor, dataset: Dataset, seen: str | None = None) -> None:
+    """`seen` is the stamp of the changes that the person was shown."""
     lock(dataset)
     if changes := selectors.unsaved_changes(dataset):
+        if seen not in (None, changes.stamp):
+            raise ValidationError(
+                "The draft has changed since you saw it. Review it, then discard again."
+            )
         audit.record(actor, "draft.discarded", dataset.name, before={"unsaved": str(changes)})
-    _delete_unsaved(selectors.written_in_draft(dataset))
+    _delete_unused(selectors.written_in_draft(dataset))
     selectors.retired_in_draft(dataset).update(until_version=None)
     latest = selectors.latest_version(dataset)
     dataset.draft_criteria = latest.criteria if latest else []

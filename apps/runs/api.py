@@ -8,7 +8,8 @@ from apps.benchmarks.selectors import benchmarks
 from apps.core.api import Paged, router
 from apps.core.errors import ApiError
 from apps.core.paging import keyset_page
-from apps.runs import schemas, selectors, services
+from apps.datasets.importing import Options
+from apps.runs import schemas, selectors, services, splits
 from apps.runs.from_file import run_file
 from apps.runs.models import Attempt, Run
 from apps.runs.schemas import AttemptOut, RunOut
@@ -46,6 +47,12 @@ def run_status(request: ApiRequest, run_id: UUID) -> RunOut:
 def run_progress(request: ApiRequest, run_id: UUID) -> Run:
     """Cheap enough to poll, whatever the run's size."""
     return _run(request, run_id)
+
+
+@reads.get("/runs/{run_id}/split", response=splits.Split)
+def split_results(request: ApiRequest, run_id: UUID, by: str = "") -> splits.Split:
+    """Each value's results for the 50 largest groups of tasks that share a metadata value."""
+    return splits.split(_run(request, run_id), by)
 
 
 @reads.get("/runs/{run_id}/tasks", response=Paged[AttemptOut])
@@ -95,7 +102,7 @@ def start_run_of_file(request: ApiRequest, body: schemas.FileRunIn) -> schemas.F
             workspace=request.auth.workspace(body.workspace_id),
             user=request.auth.user,
             file=file,
-            choice=body.choice,
+            reading=Options(body.choice, replace=True, skip_bad_rows=body.skip_bad_rows),
             criteria=body.definitions,
             design=body.design([]),
             options=body,

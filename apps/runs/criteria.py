@@ -36,6 +36,11 @@ def check_gradable(
     version: Version, *, judge_model: str, providers: Mapping[str, ProviderConfig]
 ) -> int:
     """Refuses a version that cannot be graded. Returns how many of its tasks have no criteria."""
+    for task in version.tasks().exclude(input_files=[], expected_files=[])[:1]:
+        raise ValidationError(
+            f"In {version.dataset.name}, the task “{excerpt(task.prompt)}” has files, "
+            "which a bare model cannot open and these criteria cannot grade."
+        )
     without_criteria = 0
     for group, criteria in criteria_sets(version, judge_model):
         check_may_run([*version.criteria, *group["criteria"]], version.dataset.name)

@@ -12,8 +12,7 @@ from apps.benchmarks.models import Benchmark
 from apps.benchmarks.selectors import benchmarks
 from apps.benchmarks.services import Design, save_benchmark
 from apps.datasets import selectors, services
-from apps.datasets.files.columns import ColumnChoice
-from apps.datasets.importing import Imported, import_tasks
+from apps.datasets.importing import Imported, Options, import_tasks
 from apps.datasets.models import Dataset
 from apps.grading.definitions import Definition
 from apps.runs.models import Run
@@ -26,7 +25,7 @@ def run_file(
     workspace: Workspace,
     user: User | None,
     file: IO[bytes],
-    choice: ColumnChoice,
+    reading: Options,
     criteria: Sequence[Definition],
     design: Design,
     options: RunOptions,
@@ -39,7 +38,7 @@ def run_file(
             [f"{workspace.id}{design.name}"],
         )
     dataset = _dataset_named(workspace, user, design.name)
-    imported = import_tasks(dataset=dataset, file=file, choice=choice, replace=True)
+    imported = import_tasks(dataset=dataset, file=file, options=reading)
     services.set_criteria(dataset=dataset, definitions=criteria)
     services.save_version(dataset=dataset, author=user, message="From context evals run")
 

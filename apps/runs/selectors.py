@@ -1,5 +1,5 @@
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -8,7 +8,7 @@ from django.db.models import Prefetch, QuerySet
 
 from apps.accounts.models import Workspace, WorkspaceQuerySet
 from apps.datasets.models import Revision
-from apps.datasets.selectors import mentioning
+from apps.datasets.selectors import mentioning, with_metadata
 from apps.runs.marks import FILTERS, MARKS_SQL, tallies
 from apps.runs.models import Attempt, Grade, Run
 
@@ -32,6 +32,7 @@ class TaskFilter:
     focus: int = 0  # The value that "regressed", "improved" and `criterion` are about.
     criterion: str = ""
     words: str = ""
+    metadata: Sequence[str] = ()
 
 
 def matching_tasks(
@@ -59,10 +60,10 @@ def matching_tasks(
                     grades__passed=False,
                 )
             )
-        if wanted.words:
-            numbers &= _numbers(
-                attempts.filter(mentioning(wanted.words, "revision__"), cell_number=0)
-            )
+        if about := mentioning(wanted.words, "revision__") & with_metadata(
+            wanted.metadata, "revision__"
+        ):
+            numbers &= _numbers(attempts.filter(about, cell_number=0))
         yield from sorted(numbers, reverse=backwards)
         after, size = window[0] if backwards else window[1], min(size * 5, LARGEST_SCAN)
 

@@ -173,6 +173,10 @@ def _counts(run: Run, groups: Sequence[TaskGroup], cells: slice) -> dict[str, An
     }
 
 
+def counts_of_value(run: Run, groups: Sequence[TaskGroup], index: int) -> dict[str, Any]:
+    return _counts(run, groups, _cells_of(run, index))
+
+
 def _value(
     run: Run,
     groups: Sequence[TaskGroup],

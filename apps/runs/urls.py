@@ -13,6 +13,7 @@ urlpatterns = [
     path("evaluations/<uuid:evaluation_id>/run/", evaluations.run_again, name="run_again"),
     path("evaluations/<uuid:evaluation_id>/archive/", evaluations.archive, name="archive"),
     path("evaluations/runs/<uuid:run_id>/", runs.run_detail, name="detail"),
+    path("evaluations/runs/<uuid:run_id>/split/", runs.split, name="split"),
     path("evaluations/runs/<uuid:run_id>/stop/", runs.stop, name="stop"),
     path("evaluations/runs/<uuid:run_id>/tasks/<int:number>/", runs.task_in_run, name="task"),
 ]

@@ -51,9 +51,7 @@ def list_turns(request: ApiRequest, session_id: UUID, query: Query[Paging]) -> P
     """Oldest first, each with all its spans and their messages."""
     session = selectors.get_session(Reach.of(request.auth), session_id)
     page = keyset_page(
-        session.turns.filter(agent__in=scope)
-        if (scope := request.auth.agent_scope)
-        else session.turns.all(),
+        session.turns.all(),
         order=selectors.TURN_ORDER,
         cursor=query.cursor,
         limit=query.limit,

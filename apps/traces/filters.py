@@ -71,8 +71,7 @@ class TraceFilter:
 
     @property
     def scope(self) -> Q:
-        """It fits rollups only where the reach is whole, and fails on them otherwise."""
-        scope = Q(workspace__in=self.workspaces) & self.reach.visible
+        scope = Q(workspace__in=self.workspaces)
         return scope if self.source == ANY_SOURCE else scope & Q(source=self.source)
 
     def during(self, start: str, end: str | None = None) -> Q:
@@ -81,7 +80,7 @@ class TraceFilter:
 
     def sessions(self) -> QuerySet[Session]:
         """Those that were going on at any time in the period."""
-        found = Session.objects.filter(self.scope, self.during("started_at", "ended_at"))
+        found = self.reach.sessions().filter(self.scope, self.during("started_at", "ended_at"))
         return found.filter(all_of(self.conditions, "id"), self._search("id"))
 
     def turns(self) -> QuerySet[Turn]:
@@ -89,7 +88,7 @@ class TraceFilter:
 
     def _turns_of_any_time(self) -> QuerySet[Turn]:
         conditions = all_of(self.conditions, "session_id")
-        return Turn.objects.filter(self.scope, conditions, self._search("session_id"))
+        return self.reach.turns().filter(self.scope, conditions, self._search("session_id"))
 
     def model_calls(self) -> QuerySet[Call]:
         calls = Call.objects.filter(self.during("started_at"), is_model_call=True)

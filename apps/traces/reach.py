@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Capability, Workspace
@@ -14,29 +14,36 @@ from apps.traces.models import Session, Source, Turn
 @dataclass(frozen=True)
 class Reach:
     workspaces: list[Workspace]
-    # Holds for the sessions and turns that may be read. Empty for all of them.
-    visible: Q = field(default_factory=Q)
+    # Holds for the sessions and turns that are the reader's. Empty for all of them.
+    theirs: Q = field(default_factory=Q)
 
     @classmethod
     def of(cls, actor: Actor, workspaces: Workspace | Iterable[Workspace] | None = None) -> Self:
         """With no right to all traces, a member reads their own chats and the calls of runs."""
-        visible = Q()
+        theirs = Q()
         if not actor.can(Capability.READ_TRACES):
-            own = Q(user_id__in=[actor.user.email, str(actor.user.id)])
-            visible = own | ~Q(source=Source.REAL)
+            own = Q(user_id__iexact=actor.user.email) | Q(user_id=str(actor.user.id))
+            theirs = own | ~Q(source=Source.REAL)
         if actor.agent_scope:
-            visible &= Q(agent__in=actor.agent_scope, source=Source.REAL)
+            theirs &= Q(agent__in=actor.agent_scope, source=Source.REAL)
         if isinstance(workspaces, Workspace):
-            return cls([workspaces], visible)
-        return cls(actor.workspaces if workspaces is None else list(workspaces), visible)
+            return cls([workspaces], theirs)
+        return cls(actor.workspaces if workspaces is None else list(workspaces), theirs)
 
     @property
     def is_whole(self) -> bool:
         """Rollups and lists of values cover everyone's work, so only such a reader may use them."""
-        return not self.visible
+        return not self.theirs
 
     def sessions(self) -> QuerySet[Session]:
-        return Session.objects.within(self.workspaces).filter(self.visible)
+        return Session.objects.within(self.workspaces).filter(self._visible("id"))
 
     def turns(self) -> QuerySet[Turn]:
-        return Turn.objects.within(self.workspaces).filter(self.visible)
+        return Turn.objects.within(self.workspaces).filter(self._visible("session_id"))
+
+    def _visible(self, session: str) -> Q:
+        """Titles, search and history span a session, so every turn of it must be the reader's."""
+        if self.is_whole:
+            return Q()
+        others = Turn.objects.filter(session_id=OuterRef(session)).exclude(self.theirs)
+        return self.theirs & ~Q(Exists(others))

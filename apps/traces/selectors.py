@@ -105,7 +105,9 @@ def unpriced_in(session: Session) -> list[str]:
 
 def recent_facets(wanted: TraceFilter) -> dict[str, list[str]]:
     """The values of each facet in the latest sessions, commonest first."""
-    latest = Session.objects.filter(wanted.scope).order_by(*SESSION_ORDER)[:SAMPLED_SESSIONS]
+    latest = (
+        wanted.reach.sessions().filter(wanted.scope).order_by(*SESSION_ORDER)[:SAMPLED_SESSIONS]
+    )
     counts = Counter(
         facet for facets in latest.values_list("facets", flat=True) for facet in facets
     )

@@ -20,6 +20,7 @@ from evals_site.client.command import ClientError
 TRIES = 6
 RETRIED = (429, 500, 502, 503, 504)
 TIMEOUT_SECONDS = 900  # An import of a gigabyte answers only when it is stored.
+LARGEST_UPLOAD = 1024**3
 NEEDED = {
     "CONTEXT_APP_ORIGIN": "the server's address, such as http://127.0.0.1:8000",
     "CONTEXT_API_KEY": "a key from Settings, API keys",
@@ -34,7 +35,7 @@ class _NoRedirects(request.HTTPRedirectHandler):
 class Server:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
-        self.has_answered = False
+        self.has_answered, self.uploaded_bytes = False, 0
         is_local = any(
             host in self._variable("CONTEXT_APP_ORIGIN") for host in ("//localhost", "//127.")
         )
@@ -69,6 +70,10 @@ class Server:
         given = {name: value for name, value in query.items() if value is not None}
         return self._send("GET", f"/api/v1/evals{path}" + (f"?{urlencode(given)}" if given else ""))
 
+    def download(self, path: str, into: IO[bytes], **query: Any) -> None:
+        given = urlencode({name: value for name, value in query.items() if value is not None})
+        self._send("GET", f"/api/v1/evals{path}?{given}", into=into)
+
     def walk(self, path: str, **query: Any) -> Iterator[Any]:
         while True:
             page = self.get(path, **query)
@@ -95,10 +100,10 @@ class Server:
             if path == "-" or not file.seekable():
                 source, file = file, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(source, file)
-            headers = {
-                "Content-Type": "application/octet-stream",
-                "Content-Length": str(file.seek(0, os.SEEK_END)),
-            }
+            self.uploaded_bytes = size = file.seek(0, os.SEEK_END)
+            if size > LARGEST_UPLOAD:  # The server would hang up before the reason could be read.
+                raise ClientError(f"{path} is larger than the limit of {LARGEST_UPLOAD >> 30} GiB.")
+            headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
             name = quote(os.fsencode(Path(path).name), safe="")
             return str(
                 self._send("POST", f"/api/v1/manage/uploads?name={name}", file, headers)["id"]
@@ -110,6 +115,7 @@ class Server:
         path: str,
         body: bytes | IO[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
+        into: IO[bytes] | None = None,
     ) -> Any:
         url = self.origin + path
         sent = {"Authorization": f"Bearer {self._required('CONTEXT_API_KEY')}", **(headers or {})}
@@ -123,7 +129,11 @@ class Server:
                 call = request.Request(url, body, sent, method=method)
                 with self.opener.open(call, timeout=TIMEOUT_SECONDS) as reply:
                     self.has_answered = True
-                    return self._document(reply.read())
+                    if into is None:
+                        return self._document(reply.read())
+                    into.seek(0)
+                    into.truncate()
+                    return shutil.copyfileobj(reply, into)
             except HTTPError as error:
                 problem = _refusal(error)
                 if error.code not in RETRIED:

@@ -37,9 +37,15 @@ def wait_for_end(server: Server, run_id: str) -> Any:
 
 
 def follow_operation(server: Server, operation_id: str) -> Any:
-    ended = _show_progress(server, f"/operations/{operation_id}")
+    try:
+        ended = _show_progress(server, f"/operations/{operation_id}")
+    except KeyboardInterrupt:
+        say("\nThe import goes on in the server.")
+        raise
     if ended["status"] != "COMPLETED":
-        raise ClientError(_printable(ended["summary"] or "Someone stopped it."))
+        raise ClientError(
+            "\n".join(map(_printable, ended["summary"].split("\n"))) or "Someone stopped it."
+        )
     say(_printable(ended["summary"]) + "\n" + server.origin + ended["path"])
     return {"id": ended["id"], **ended["result"]}
 

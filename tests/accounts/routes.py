@@ -10,17 +10,19 @@ from apps.accounts import invitations
 from apps.accounts.access import rule_of
 from apps.accounts.actors import actor_for
 from apps.accounts.models import ApiKey, Invitation
-from apps.agents.models import Provider
+from apps.agent_api.services import Rows, create
+from apps.agents.models import Agent, Provider
+from apps.core import stored_files
 from apps.core.uploads import store_upload
 from apps.engine.services import try_model
 from apps.traces.intake import start_import
 from apps.traces.models import SavedView, Turn
-from evals_site.api import evals_api, manage_api
+from evals_site.api import agents_api, evals_api, manage_api
 from tests.support import factories
 from tests.support.otlp import Sender, chat
 
-PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>|\{(\w+)\}")
-APIS = {"/api/v1/evals": evals_api, "/api/v1/manage": manage_api}
+PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>|\{(?:\w+:)?(\w+)\}")
+APIS = {"/api/v1/evals": evals_api, "/api/v1/manage": manage_api, "/v1": agents_api}
 PRIVATE = "Words of a private chat"
 
 
@@ -85,7 +87,14 @@ def fill(workspace):
     invitations.invite(
         actor=actor_for(owner), email="new@example.com", role=reviewer, workspaces=[]
     )
+    agent = Agent.objects.create(workspace=workspace, name="Support")
+    rows = Rows("evaluation_set", BytesIO(b"prompt,reference\nHi,Hello\n"), is_retry=False)
+    create(actor=actor_for(owner), agent=agent, kind="evaluate", name="set", rows=rows)
     return {
+        "agent_id": agent.id,
+        "kind": "evaluate",
+        "dataset_name": "set",
+        "file_id": stored_files.store(workspace.id, "a.html", BytesIO(b"<p>"))["id"],
         "workspace": workspace.slug,
         **dict.fromkeys(("token", "uidb36", "key"), "unknown"),
         "number": 1,

@@ -132,9 +132,14 @@ def test_each_role_is_admitted_to_what_it_holds(ids, workspace, kind, granted):
         elif route.names("session_id", "trace_id") and TRACES not in held:
             assert found == {404}, route
         else:
-            assert found <= {200, 201, 302, 400, *[404] * route.names("key_id", "operation_id")}, (
-                route
-            )
+            assert found <= {
+                200,
+                201,
+                302,
+                400,
+                422,
+                *[404] * route.names("key_id", "operation_id"),
+            }, route
         if TRACES not in held:
             assert not any(PRIVATE in body or "customer-1" in body for _, body in answers), route
 
@@ -159,7 +164,7 @@ def assert_finds_nothing(ids, stranger, theirs, refusals):
         caller, methods = (api, [route.method]) if route.method else (client, METHODS)
         for status, body in replies(caller, route.url(ids | {"workspace": theirs.slug}), methods):
             if route.names():
-                assert status in refusals | ({400} if route.method else set()), route
+                assert status in refusals | ({400, 422} if route.method else set()), route
             else:
                 assert not any(each in body for each in secrets), route
 
@@ -178,7 +183,9 @@ def test_a_key_needs_its_capability_and_its_workspace(ids, owner, workspace, kin
             403 if route.rule.capability else 200
         }, route
         if route.method == "GET":
-            assert statuses(insider, url) == {200}, route
+            assert statuses(insider, url, METHODS if route.names("/evals/") else method) == {200}, (
+                route
+            )
             assert statuses(outsider, url, method) == {404 if route.names() else 200}, route
 
 

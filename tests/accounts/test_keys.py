@@ -52,6 +52,14 @@ def test_nobody_makes_a_key_beyond_their_rights(pages, owner, workspace):
     assert list(ApiKey.objects.values_list("kind", "membership")) == [("personal", member.id)] * 2
 
 
+def test_a_key_made_for_someone_else_ends_with_its_makers_role(pages, owner, workspace):
+    admin = make_member(workspace, "admin")
+    api = ask_for_key(signed_in(admin), workspace, owner=owner.id)
+    api.get("/datasets")
+    pages.post(f"/w/{workspace.slug}/settings/access/members/{admin.id}/remove/")
+    api.get("/datasets", 401)
+
+
 def test_a_service_key_works_only_while_its_owner_is_an_admin(workspace):
     admin = make_member(workspace, "admin")
     api = ask_for_key(signed_in(admin), workspace, kind="service")

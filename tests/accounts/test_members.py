@@ -36,7 +36,7 @@ def invite(client, workspace, emails, kind="analyst", **given):
 
 
 def test_an_invitation_makes_one_account_once(pages, workspace, mailoutbox):
-    (link,) = LINK.findall(invite(pages, workspace, "New@Example.com"))
+    (link,) = LINK.findall(invite(pages, workspace, '"Doe, Jo" <New@Example.com>'))
     assert "too common" in Client().post(link, {"password": "password"}).text
     assert "no Evals access yet" in Client().post(link, {"password": PASSWORD}, follow=True).text
     member = Membership.objects.get(user__email="new@example.com")
@@ -99,6 +99,8 @@ def test_only_an_owner_touches_owners_and_the_last_one_stays(pages, owner, works
     assert "last owner" in pages.post(f"{url}remove/", follow=True).text
     assert "last owner" in pages.post(url, {"role": role(workspace, "admin")}).text
     pages.post(*promotion)
+    assert "only administrator" in as_admin.post(f"{url}remove/", follow=True).text
+    pages.post(settings_url(workspace, "deployment/administrators"), {"email": admin.user.email})
     key = Api(make_key(owner, workspace))
     as_admin.post(f"{url}remove/")
     key.get("/datasets", 401)
@@ -121,7 +123,13 @@ def test_a_role_of_the_admins_own_is_made_switched_and_deleted(pages, workspace)
 
 def test_a_member_reads_their_own_chats_only(send, workspace):
     member = make_member(workspace)
-    send(*chat("Mine", user_id=member.user.email), *chat("Theirs", trace=2, user_id="other"))
+    send(
+        *chat("Mine", user_id=member.user.email.upper()), *chat("Theirs", trace=2, user_id="other")
+    )
+    send(
+        *chat("Shared", trace=3, session="s", user_id=member.user.email),
+        *chat("Theirs", trace=4, session="s"),
+    )
     api = Api(make_key(member, workspace))
     assert [each["title"] for each in api.walk("/traces/sessions")] == ["Mine"]
     assert [each["requests"] for each in api.get("/analytics/series")["items"]] == [1]
@@ -147,6 +155,11 @@ def test_the_administrator_founds_an_organization_and_stays_out_of_it(pages, wor
             change, {"id": second.organization_id, "owner_email": "me@example.com"}, follow=True
         ).text
     )
+
+
+def test_only_a_fellow_member_is_made_an_administrator(pages, workspace, elsewhere):
+    url = settings_url(workspace, "deployment/administrators")
+    assert "not a member" in pages.post(url, {"email": "stranger@example.com"}, follow=True).text
 
 
 def test_the_plain_engine_refuses_criteria_with_the_reason(api, workspace, models):

@@ -6,6 +6,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from apps.datasets.content import TaskContent
+from tests.support import factories
 from tests.support.factories import NUMBER, evaluate, make_dataset, sums
 from tests.support.model_server import add_up
 
@@ -85,3 +86,22 @@ def test_a_refused_evaluation_keeps_what_was_typed(pages, workspace):
     estimate = pages.post(url("runs:estimate", workspace), form | {"models": "openai:gpt-4o-mini"})
     assert "<dd>9</dd>" in estimate.text
     assert "about <strong>$0.00" in estimate.text
+
+
+@pytest.mark.django_db(transaction=True)
+def test_results_split_by_a_metadata_column(pages, api, workspace, models):
+    tasks = [
+        task._replace(metadata={"size": "big" if n > 2 else "small"} if n else {})
+        for n, task in enumerate(factories.sums(7))
+    ]
+    models["counts to three"] = lambda request: str(min(int(add_up(request)), 3))
+    run = factories.evaluate(
+        factories.make_dataset(workspace, tasks), "right", "counts to three", runs_per_task=2
+    )
+    groups = api.get(f"/runs/{run.id}/split", by="size")["groups"]
+    assert [(g["value"], g["taskCount"], [v["passed"] for v in g["values"]]) for g in groups] == [
+        *(("big", 4, [8, 0]), ("small", 2, [4, 4]), ("", 1, [2, 2]))
+    ]
+    page = f"/w/{workspace.slug}/evaluations/runs/{run.id}/"
+    assert "−100.0" in pages.get(f"{page}split/?split=size").text
+    assert [row.number for row in pages.get(f"{page}?m=size=small").context["rows"]] == [2, 3]

@@ -8,6 +8,7 @@ from apps.benchmarks.services import Design, save_benchmark
 from apps.core.models import Operation
 from apps.core.operations import perform
 from apps.datasets import services as datasets
+from apps.datasets import tasks as dataset_tasks  # noqa: F401
 from apps.datasets.content import TaskContent
 from apps.engine import loop
 from apps.grading.definitions import parse_definitions

@@ -139,7 +139,7 @@ def remove_member(request: WorkspaceRequest, member_id: UUID) -> HttpResponse:
 @require_POST
 def revoke_invitation(request: WorkspaceRequest, invitation_id: UUID) -> HttpResponse:
     own = Invitation.objects.filter(role__organization=request.actor.organization)
-    invitations.revoke_invitation(
+    members.revoke_invitation(
         actor=request.actor, invitation=get_object_or_404(own, id=invitation_id)
     )
     return _back(request)

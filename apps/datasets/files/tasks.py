@@ -1,126 +1,265 @@
 """A table's rows as tasks."""
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import posixpath
+from array import array
+from collections.abc import Callable, Iterator
 from typing import IO, Any
+from uuid import UUID
+from zipfile import ZipInfo
 
 from django.core.exceptions import ValidationError
 
-from apps.core.messages import Message
-from apps.datasets.content import TaskContent
-from apps.datasets.files.columns import CONTEXT_NAMES, GOLDEN_NAMES, ColumnChoice, plain
-from apps.datasets.files.tables import Row, Table, TypedFloat, read_table
+from apps.core import stored_files
+from apps.core.stored_files import FileRef
+from apps.core.text import counted
+from apps.datasets.content import FILE_SIDES, TaskContent, check_files, key_of
+from apps.datasets.files import own_format, promptfoo
+from apps.datasets.files.archives import paths_in
+from apps.datasets.files.cells import conversation_in, knowledge_in, text_of
+from apps.datasets.files.columns import CONTEXT_NAMES, FILE_NAMES, GOLDEN_NAMES, ColumnChoice, plain
+from apps.datasets.files.opening import Opened
+from apps.datasets.files.tables import Row, RowError
 
 MOST_ROWS = 2_000_000
 PROBLEMS_LISTED = 50
-ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+Check = Callable[[dict[str, Any]], None]
 
 
-class RowError(Exception):
-    def __init__(self, column: str, message: str) -> None:
-        super().__init__(f", column “{column}”: {message}" if column else f": {message}")
-
-
-def open_table(file: IO[bytes], choice: ColumnChoice) -> Table:
-    return read_table(file, is_header=choice.names_a_prompt)
-
-
-@dataclass
 class TaskReader:
-    """Yields the good rows' tasks, and gathers what is wrong with the others."""
+    """Yields the good rows' tasks, and gathers what is wrong with the others.
 
-    table: Table
-    choice: ColumnChoice
-    problems: list[str] = field(default_factory=list)
-    bad_rows: int = 0
-    good_rows: int = 0
+    `check` sees each row's cells by their plain names. With `stores_files` off, as for a preview,
+    a zip's files are looked up but not kept.
+    """
 
-    def __post_init__(self) -> None:
-        self.columns = self.choice.resolve(self.table.columns)
-        self._prompt = plain(self.columns.prompt)
-        self._golden = plain(self.columns.golden) if self.columns.golden else None
+    def __init__(
+        self,
+        opened: Opened,
+        choice: ColumnChoice,
+        workspace_id: UUID,
+        *,
+        check: Check | None = None,
+        stores_files: bool = True,
+    ) -> None:
+        self.opened, self.table, self.choice, self.check = opened, opened.table, choice, check
+        self.workspace_id, self.stores_files = workspace_id, stores_files
+        self.is_own = own_format.EXTRA in self.table.columns
+        self.is_promptfoo = promptfoo.is_promptfoo(self.table.columns)
+        self.columns = choice.resolve(self.table.columns, is_promptfoo=self.is_promptfoo)
+        self.problems: list[str] = []
+        self.good_rows = self.bad_rows = 0
+        self.stopped_early = False
+        self.task_id: UUID | None = None  # What the latest row says that its task's id is.
+        self._unconverted: list[str] = []
+        self._unconverted_rows = 0
+        self._roles: dict[str, str] = {}
+        self._fingerprints, self._numbers = array("q"), array("i")
+        self._stored: dict[ZipInfo, FileRef] = {}
+
+    @property
+    def fields_given(self) -> set[str]:
+        """Of a task's own criteria and files, those that this file says anything about."""
+        sides = {self._role(column) for column in self.table.columns} & set(FILE_SIDES)
+        return (
+            {"criteria", *FILE_SIDES}
+            if self.is_own
+            else sides | ({"criteria"} if self.is_promptfoo else set())
+        )
 
     def __iter__(self) -> Iterator[TaskContent]:
-        for row in self.table.rows:
-            if row.number > MOST_ROWS:
-                raise ValidationError(f"The file is over the limit of {MOST_ROWS:,} rows.")
-            try:
-                task = self._task(row)
-            except RowError as error:
-                self.bad_rows += 1
-                if self.bad_rows <= PROBLEMS_LISTED:
-                    self.problems.append(f"{row.place}{error}")
-            else:
+        try:
+            for row in self.table.rows:
+                if row.number > MOST_ROWS:
+                    raise ValidationError(f"The file is over the limit of {MOST_ROWS:,} rows.")
+                try:
+                    task = self._task(row)
+                except RowError as error:
+                    self.bad_rows += 1
+                    if self.bad_rows <= PROBLEMS_LISTED:
+                        self.problems.append(f"{row.place}{error}")
+                    continue
                 self.good_rows += 1
+                self._numbers.append(row.number)
+                others = (task.earlier_messages, task.context, task.input_files)
+                self._fingerprints.append(
+                    hash((task.prompt, repr(others)) if any(others) else task.prompt)
+                )
                 yield task
+        except ValidationError as error:
+            self.stopped_early = True
+            raise ValidationError([*self.listed_problems(), *error.messages]) from None
 
-    def refuse_if_bad(self) -> None:
-        if self.bad_rows > PROBLEMS_LISTED:
-            more = f"…and {self.bad_rows - PROBLEMS_LISTED:,} more rows."
-            raise ValidationError([*self.problems, more])
-        if self.problems:
-            raise ValidationError(list(self.problems))
+    def listed_problems(self) -> list[str]:
+        more = self.bad_rows - len(self.problems)
+        return self.problems + [f"…and {counted(more, 'more row')}."] * (more > 0)
+
+    def refuse_if_bad(self, *, skips_bad_rows: bool = False) -> None:
+        if self.bad_rows and not (skips_bad_rows and self.good_rows):
+            raise ValidationError(list(self.listed_problems()))
         if not self.good_rows:
             raise ValidationError("The file has a header but no rows.")
+
+    def notes(self) -> list[str]:
+        more = self._unconverted_rows - len(self._unconverted)
+        notes = [*self.table.notes, *self._repeats(), *self._unconverted]
+        notes += [f"…and {counted(more, 'more row')} with such assertions."] * (more > 0)
+        if not self.opened.archive:
+            named = (column for column in self.table.columns if plain(column) in FILE_NAMES)
+            notes += (
+                f"“{column}” is kept as metadata. To attach its files, import a zip."
+                for column in named
+            )
+        return notes
+
+    def _repeats(self) -> list[str]:
+        import numpy
+
+        found = numpy.frombuffer(self._fingerprints, numpy.int64)
+        _, firsts, groups = numpy.unique(found, return_index=True, return_inverse=True)
+        later = numpy.flatnonzero(firsts[groups] != numpy.arange(len(found)))
+        pairs = (
+            f"row {self._numbers[at]:,} repeats row {self._numbers[firsts[groups[at]]]:,}"
+            for at in later[:5]
+        )
+        said = f"Duplicate prompts in {counted(len(later), 'row')}, kept: {', '.join(pairs)}"
+        return [said + (", and so on." if len(later) > 5 else ".")] * bool(len(later))
+
+    def _role(self, column: str) -> str:
+        name, columns = plain(column), self.columns
+        if name == plain(columns.prompt):
+            return "prompt"
+        # In JSON, the first expected answer may come after the rows that named the columns.
+        is_late = self.choice.golden is None and column not in self.table.columns
+        if columns.golden is None and is_late and name in GOLDEN_NAMES and not self.is_promptfoo:
+            columns.golden = column
+        if columns.golden and name == plain(columns.golden):
+            return "golden"
+        if self.is_own and column == own_format.EXTRA:
+            return "extra"
+        if self.opened.archive and name in FILE_NAMES:
+            return FILE_NAMES[name]
+        if name in CONTEXT_NAMES:
+            return name
+        if self.is_promptfoo and column.startswith("__"):
+            return "assertions" if promptfoo.is_promptfoo([column]) else "described"
+        return "input" if name in map(plain, columns.inputs) or self.is_promptfoo else "metadata"
 
     def _task(self, row: Row) -> TaskContent:
         if row.problem:
             raise RowError("", row.problem)
-        if self.table.is_grid and self.columns.golden and self.columns.golden not in row.cells:
-            raise RowError(self.columns.golden, "The row ends before this column.")
-        prompt = golden = None
-        key, context, metadata = "", {}, {}
-        for column, value in row.cells.items():
-            name = plain(column)
-            if name == self._prompt:
-                prompt = value
-            elif name == self._golden or self._is_late_golden(name, column):
-                golden = _text(value)
-            elif name in CONTEXT_NAMES:
-                if value:
-                    context[name] = value
+        cells, is_grid, columns = row.cells, self.table.is_grid, self.columns
+        if is_grid and columns.golden and columns.golden not in cells:
+            raise RowError(columns.golden, "The row ends before this column.")
+        if self.is_own and is_grid:
+            cells = own_format.unescaped(cells)
+        parts: dict[str, Any] = {}
+        context: dict[str, Any] = {}
+        metadata: dict[str, Any] = {}
+        assertions: list[Any] = []
+        for column, value in cells.items():
+            role = self._roles.get(column) or self._remember_role(column)
+            if role == "metadata":
+                if not (self.is_own and is_grid and value == ""):
+                    metadata[column] = value
+            elif role == "input":
+                context[column] = value
+            elif role == "assertions":
+                assertions += promptfoo.assertions_in(column, value)
+            elif role == "described":
+                metadata[column.removeprefix("__metadata:").removeprefix("__")] = value
             else:
-                metadata[column] = value
-                if name == "id":
-                    key = _text(value).strip()
-        earlier, last = _conversation(prompt, self.columns.prompt)
-        expected = golden if golden and not golden.isspace() else None
-        return TaskContent(last, expected, key, earlier, context, metadata)
+                parts[role] = (
+                    knowledge_in(value, column) if role == "knowledge" and is_grid else value
+                )
+        if self.check:
+            self.check({plain(column): value for column, value in cells.items()} | parts)
+        context |= {name: parts[name] for name in CONTEXT_NAMES if parts.get(name)}
+        task = self._conversation(parts, context, metadata)
+        if self.is_promptfoo:
+            task = self._with_assertions(task, row, assertions)
+        if self.is_own:
+            task, self.task_id = own_format.completed(task, parts.get("extra"), self._own_file)
+        if self.opened.archive:
+            task = self._with_files(task, parts)
+        return task._replace(key=key_of(task.metadata)) if task.metadata else task
 
-    def _is_late_golden(self, name: str, column: str) -> bool:
-        """In JSON, the first expected answer may come after the rows that named the columns."""
-        if self._golden or self.choice.golden is not None or name not in GOLDEN_NAMES:
-            return False
-        self._golden = name
-        self.columns = type(self.columns)(self.columns.prompt, column)
-        return True
+    def _remember_role(self, column: str) -> str:
+        if len(self._roles) > 10_000:  # JSON rows may each have keys of their own.
+            self._roles.clear()
+        return self._roles.setdefault(column, self._role(column))
 
+    def _conversation(
+        self, parts: dict[str, Any], context: dict[str, Any], metadata: dict[str, Any]
+    ) -> TaskContent:
+        column, prompt, golden = self.columns.prompt, parts.get("prompt"), parts.get("golden")
+        if (
+            isinstance(golden, list)
+            and len(golden) == 1
+            and plain(self.columns.golden or "") == "ideal"
+        ):
+            golden = golden[0]
+        golden = text_of(golden)
+        is_text = self.table.is_grid and isinstance(prompt, str) and not (self.is_own or self.check)
+        if earlier := conversation_in(prompt, column, is_text=is_text) or []:
+            if earlier[-1]["role"] == "assistant":  # As in a file for fine-tuning.
+                answer = earlier.pop()["content"]
+                if golden.strip():
+                    metadata.setdefault("response", answer)
+                golden = golden if golden.strip() else answer
+            if not earlier or earlier[-1]["role"] != "user":
+                raise RowError(column, "The conversation needs a message from the user at its end.")
+            prompt = earlier.pop()["content"]
+        text = text_of(prompt)
+        if not text or text.isspace():
+            raise RowError(column, "The prompt is empty.")
+        has_golden = golden and (self.is_own or not golden.isspace())
+        return TaskContent(text, golden if has_golden else None, "", earlier, context, metadata)
 
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, TypedFloat):
-        return value.typed
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
+    def _with_assertions(self, task: TaskContent, row: Row, assertions: list[Any]) -> TaskContent:
+        inputs = task.context
+        if self.columns.prompt != promptfoo.PROMPT:
+            inputs = {self.columns.prompt: task.prompt} | inputs
+        criteria, golden, lost = promptfoo.convert(assertions, inputs, task.golden)
+        if lost:
+            self._unconverted_rows += 1
+            if self._unconverted_rows <= PROBLEMS_LISTED:
+                self._unconverted.append(
+                    f"{row.place}: no criterion here equals the assertion "
+                    f"{', '.join(lost)}. It was left out."
+                )
+        return task._replace(golden=golden, context=inputs, criteria=criteria)
 
+    def _with_files(self, task: TaskContent, parts: dict[str, Any]) -> TaskContent:
+        for side in filter(parts.get, FILE_SIDES):
+            files = [self._zipped_file(side, path) for path in paths_in(parts[side])]
+            try:
+                check_files(files)
+            except ValidationError as error:
+                raise RowError(side, error.messages[0]) from None
+            task = task.with_files(side, files)
+        return task
 
-def _conversation(prompt: Any, column: str) -> tuple[list[Message], str]:
-    """The earlier messages, and the user's last one."""
-    earlier: list[Message] = []
-    if isinstance(prompt, list) and prompt and isinstance(prompt[0], dict):
-        *earlier, last = (_message(each, column) for each in prompt)
-        if last["role"] != "user":
-            raise RowError(column, "The last message must be the user's.")
-        prompt = last["content"]
-    text = _text(prompt)
-    if not text or text.isspace():
-        raise RowError(column, "The prompt is empty.")
-    return earlier, text
+    def _zipped_file(self, column: str, path: str) -> FileRef:
+        def take(member: ZipInfo, stream: IO[bytes]) -> FileRef:
+            stored_files.check_size(path, member.file_size)
+            if not self.stores_files:
+                return {"id": f"{member.CRC:x}", "name": path, "size": member.file_size}
+            if member not in self._stored:
+                self._stored[member] = stored_files.store(self.workspace_id, path, stream)
+            return self._stored[member]
 
+        assert self.opened.archive
+        found: FileRef = self.opened.archive.read(column, path, take)
+        return found | {"name": stored_files.file_name(path)}
 
-def _message(given: Any, column: str) -> Message:
-    role = ROLES.get(str(given.get("role")).lower()) if isinstance(given, dict) else None
-    if role is None or not isinstance(given.get("content"), str):
-        raise RowError(column, "A message needs a role (system, user or assistant) and content.")
-    return {"role": role, "content": given["content"]}  # type: ignore[typeddict-item]
+    def _own_file(self, file: FileRef) -> FileRef:
+        path = posixpath.join(own_format.FOLDER, file["id"])
+        if self.opened.archive and self.opened.archive.find(path):
+            return self._zipped_file(own_format.EXTRA, path) | {
+                "name": stored_files.file_name(file["name"])
+            }
+        if found := stored_files.find(self.workspace_id, UUID(file["id"]), file["name"]):
+            return found
+        raise RowError(
+            own_format.EXTRA, f"“{file['name'][:80]}” is not in this workspace. Export a zip."
+        )

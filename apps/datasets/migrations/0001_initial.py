@@ -48,6 +48,8 @@ class Migration(migrations.Migration):
                 ('context', models.JSONField(default=dict)),
                 ('metadata', models.JSONField(default=dict)),
                 ('criteria', models.JSONField(default=list)),
+                ('input_files', models.JSONField(default=list)),
+                ('expected_files', models.JSONField(default=list)),
                 ('origin', models.JSONField(null=True)),
                 ('dataset', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='revisions', to='datasets.dataset')),
             ],

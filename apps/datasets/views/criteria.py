@@ -1,7 +1,9 @@
 """The criteria of a dataset, or with `task_id` those of one task."""
 
+from typing import Any
 from uuid import UUID
 
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
@@ -13,7 +15,7 @@ from apps.core.pages import go_to
 from apps.datasets import selectors, services
 from apps.datasets.models import Dataset, Revision
 from apps.datasets.views.datasets import frame, get_dataset
-from apps.grading.definitions import parse_definitions
+from apps.grading.definitions import parse_definition, parse_definitions
 from apps.grading.forms import CriterionForm
 
 
@@ -25,6 +27,19 @@ def _owner(
         return task.dataset, task
     assert dataset_id
     return get_dataset(request, dataset_id), None
+
+
+def _named(dataset: Dataset, task: Revision | None, name: str) -> dict[str, Any] | None:
+    stored = (
+        selectors.get_task(dataset.workspace, task.task_id).criteria
+        if task
+        else dataset.draft_criteria
+    )
+    return next((each for each in stored if each["name"] == name), None)
+
+
+def _stamp(criterion: dict[str, Any] | None) -> str:
+    return parse_definition(criterion).digest() if criterion else ""
 
 
 def _back(request: WorkspaceRequest, dataset: Dataset, task: Revision | None) -> HttpResponse:
@@ -49,11 +64,14 @@ def criterion_list(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
 def edit_criterion(request: WorkspaceRequest, **owner: UUID) -> HttpResponse:
     dataset, task = _owner(request, **owner)
     name = request.GET.get("name", "")
-    stored = task.criteria if task else dataset.draft_criteria
-    existing = next((each for each in stored if each["name"] == name), None)
+    existing = _named(dataset, task, name)
     form = CriterionForm(posted(request), initial=existing)
+    seen = _stamp(existing)
     if form.is_valid():
-        with errors_on(form):
+        with errors_on(form), transaction.atomic():
+            services.lock(dataset)
+            if request.POST.get("seen", seen) != _stamp(_named(dataset, task, name)):
+                raise services.EditConflictError("criterion")
             services.put_criterion(
                 dataset=dataset,
                 task_id=owner.get("task_id"),
@@ -61,7 +79,7 @@ def edit_criterion(request: WorkspaceRequest, **owner: UUID) -> HttpResponse:
                 definition=form.definition(),
             )
             return _back(request, dataset, task)
-    context = {"form": form, "task": task, "existing": existing}
+    context = {"form": form, "task": task, "existing": existing, "seen": seen}
     return render(request, "datasets/criterion_form.html", frame(dataset) | context)
 
 

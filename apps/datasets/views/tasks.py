@@ -1,17 +1,22 @@
+from urllib.parse import urlencode
 from uuid import UUID
 
+from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from apps.accounts.access import WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
-from apps.core.forms import errors_on, posted
+from apps.core import stored_files
+from apps.core.forms import errors_as_messages, errors_on, posted
 from apps.core.pages import go_to, query_number, render_page
 from apps.core.paging import keyset_page
-from apps.datasets import selectors, services
-from apps.datasets.forms import TaskForm
-from apps.datasets.models import Dataset, Revision
+from apps.core.text import counted
+from apps.datasets import bulk_edits, selectors, services
+from apps.datasets.forms import BulkEditForm, TaskForm
+from apps.datasets.models import Dataset, Revision, RevisionQuerySet
 from apps.datasets.views.datasets import frame, get_dataset
 from apps.grading.definitions import parse_definitions
 
@@ -19,14 +24,95 @@ from apps.grading.definitions import parse_definitions
 @workspace_access(Capability.READ)
 @require_GET
 def task_list(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
-    dataset, version = get_dataset(request, dataset_id), None
-    if number := query_number(request, "version"):
-        version = get_object_or_404(dataset.versions, number=number)
-    tasks = version.tasks() if version else selectors.draft_tasks(dataset)
-    tasks = tasks.filter(selectors.mentioning(request.GET.get("q", "")))
-    page = keyset_page(tasks, order=selectors.TASK_ORDER, cursor=request.GET.get("cursor"))
-    context = frame(dataset) | {"page": page, "version": version}
+    dataset, version = get_dataset(request, dataset_id), query_number(request, "version")
+    tasks = selectors.tasks_at(dataset, version)
+    if "values_of" in request.GET:
+        key = request.GET["values_of"]
+        values = [
+            (value, count, _link(request, [*request.GET.getlist("m"), f"{key}={value}"]))
+            for value, count in selectors.metadata_values(tasks, key)
+        ]
+        return render(request, "datasets/tasks.html#values", {"values": values})
+    conditions = request.GET.getlist("m")
+    found = _matching(request, tasks)
+    context = frame(dataset) | {
+        "page": keyset_page(found, order=selectors.TASK_ORDER, cursor=request.GET.get("cursor")),
+        "version": version,
+        "keys": selectors.sampled_keys(tasks),
+        "conditions": [
+            (each, _link(request, [other for other in conditions if other != each]))
+            for each in conditions
+        ],
+        "is_filtered": bool(conditions or request.GET.get("q")),
+        "matching": found.count,
+    }
     return render_page(request, "datasets/tasks.html", context, "results")
+
+
+def _matching(request: WorkspaceRequest, tasks: RevisionQuerySet) -> RevisionQuerySet:
+    words, conditions = request.GET.get("q", ""), request.GET.getlist("m")
+    return tasks.filter(selectors.mentioning(words), selectors.with_metadata(conditions))
+
+
+def _link(request: WorkspaceRequest, conditions: list[str]) -> str:
+    kept = [(name, request.GET[name]) for name in ("q", "version") if request.GET.get(name)]
+    return f"{request.path}?{urlencode([*kept, *(('m', each) for each in conditions)])}"
+
+
+@workspace_access(Capability.WRITE)
+@require_POST
+def bulk_edit(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
+    """Changes the ticked tasks, or with none ticked, all that the address's filters find."""
+    dataset, form = get_dataset(request, dataset_id), BulkEditForm(request.POST)
+    tasks = _matching(request, selectors.draft_tasks(dataset))
+    with errors_as_messages(request):
+        if not form.is_valid():
+            raise ValidationError(
+                [each for errors in form.errors.values() for each in errors.as_data()]
+            )
+        if ticked := request.POST.getlist("task"):
+            tasks = selectors.draft_tasks(dataset).filter(task_id__in=ticked)
+        action, key, value = form.cleaned_data.values()
+        if action == "remove":
+            count = bulk_edits.remove_tasks(dataset=dataset, tasks=tasks)
+        else:
+            count = bulk_edits.set_metadata(
+                dataset=dataset, tasks=tasks, key=key, value=value if action == "set" else None
+            )
+        messages.success(
+            request,
+            f"{'Removed' if action == 'remove' else 'Changed'} {counted(count, 'task')} "
+            "in the draft.",
+        )
+    return go_to(
+        request,
+        "datasets:detail",
+        request.workspace.slug,
+        dataset.id,
+        query=request.GET.urlencode(),
+    )
+
+
+@workspace_access(Capability.WRITE)
+@require_POST
+def change_files(request: WorkspaceRequest, task_id: UUID) -> HttpResponse:
+    """Attaches files, each in place of any of its name, or removes one."""
+    task = selectors.get_task(request.workspace, task_id)
+    side = "expected_files" if request.GET.get("side") == "expected_files" else "input_files"
+    with errors_as_messages(request):
+        added = [
+            stored_files.store(request.workspace.id, file.name or "", file)
+            for file in request.FILES.getlist("files")
+        ]
+        gone = {request.POST.get("remove"), *(file["name"] for file in added)}
+        services.change_task(
+            task.dataset,
+            task_id,
+            lambda c: c.with_files(
+                side, [f for f in getattr(c, side) if f["name"] not in gone] + added
+            ),
+        )
+    return go_to(request, "datasets:task", request.workspace.slug, task_id)
 
 
 @workspace_access(Capability.READ)
@@ -36,6 +122,10 @@ def task_detail(request: WorkspaceRequest, task_id: UUID) -> HttpResponse:
     if request.htmx:
         return _row(request, task.dataset, task)
     context = {"task": task, "criteria": parse_definitions(task.criteria)}
+    context["sides"] = [
+        ("input_files", "Input files", "The agent gets these.", task.input_files),
+        ("expected_files", "Expected files", "The agent never sees these.", task.expected_files),
+    ]
     return render(request, "datasets/task.html", frame(task.dataset) | context)
 
 
@@ -68,14 +158,23 @@ def edit_task(request: WorkspaceRequest, task_id: UUID) -> HttpResponse:
 @require_POST
 def remove_task(request: WorkspaceRequest, task_id: UUID) -> HttpResponse:
     task = selectors.get_task(request.workspace, task_id)
-    services.remove_task(task=task)
+    try:
+        services.remove_task(task=task, seen_revision=query_number(request, "revision", task.id))
+    except ValidationError as error:
+        return _row(request, task.dataset, task, problem=error.messages[0])
     return _row(request, task.dataset, None)
 
 
-def _row(request: WorkspaceRequest, dataset: Dataset, task: Revision | None) -> HttpResponse:
+def _row(
+    request: WorkspaceRequest, dataset: Dataset, task: Revision | None, problem: str = ""
+) -> HttpResponse:
     if not request.htmx:
         return go_to(request, "datasets:detail", request.workspace.slug, dataset.id)
-    return render(request, "datasets/tasks.html#changed_row", frame(dataset) | {"task": task})
+    return render(
+        request,
+        "datasets/tasks.html#changed_row",
+        frame(dataset) | {"task": task, "problem": problem},
+    )
 
 
 def _editor(

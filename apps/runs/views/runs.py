@@ -1,8 +1,10 @@
 from typing import Any
+from urllib.parse import urlencode
 from uuid import UUID
 
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
 
 from apps.accounts.access import WorkspaceRequest, workspace_access
@@ -10,14 +12,14 @@ from apps.accounts.models import Capability
 from apps.core.jobs import live_workers
 from apps.core.pages import go_to, query_number, render_page
 from apps.core.paging import PAGE_SIZE
-from apps.runs import charts, selectors, services
+from apps.core.word_diff import word_diff
+from apps.runs import charts, selectors, services, splits
 from apps.runs.headline import headline, leading_value
 from apps.runs.models import Attempt, Outcome, Run
 from apps.runs.results import Summary
 from apps.runs.summary import summary_of
-from apps.runs.word_diff import word_diff
 
-FILTER_NAMES = ("show", "focus", "criterion")
+FILTER_NAMES = ("show", "focus", "criterion", "m", "split")
 
 
 def _task_filter(request: WorkspaceRequest, run: Run, summary: Summary) -> selectors.TaskFilter:
@@ -26,6 +28,7 @@ def _task_filter(request: WorkspaceRequest, run: Run, summary: Summary) -> selec
         focus=min(query_number(request, "focus", leading_value(summary)), len(run.specs) - 1),
         criterion=request.GET.get("criterion", ""),
         words=request.GET.get("q", ""),
+        metadata=request.GET.getlist("m"),
     )
 
 
@@ -55,6 +58,18 @@ def run_detail(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
         "next_after": rows[PAGE_SIZE - 1].number if len(rows) > PAGE_SIZE else None,
     }
     return render_page(request, "runs/run.html", context, "live", "matrix")
+
+
+@workspace_access(Capability.READ)
+@require_GET
+def split(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
+    run, key = selectors.runs(request.workspace).find(run_id), request.GET.get("split")
+    context = {"run": run, "keys": splits.keys_of(run), "split": key and splits.split(run, key)}
+    response = render(request, "runs/split.html", context)
+    if request.htmx.target == "split":
+        page = reverse("runs:detail", args=[request.workspace.slug, run.id])
+        response["HX-Replace-Url"] = f"{page}?{urlencode({'split': key or ''})}"
+    return response
 
 
 def _task_filters(run: Run, summary: Summary, focus: int) -> list[tuple[str | None, str, int]]:

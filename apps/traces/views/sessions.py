@@ -39,7 +39,7 @@ def session_list(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse
         "rows": [(session, labels[session.id]) for session in page],
         "count": count,
         "is_capped": is_capped,
-        "has_none": not (page or Session.objects.filter(wanted.scope).exists()),
+        "has_none": not (page or wanted.reach.sessions().filter(wanted.scope).exists()),
         "saved_views": SavedView.objects.within(
             wanted.workspaces if wanted.reach.is_whole else []
         ).order_by("name"),

@@ -1,5 +1,9 @@
 from __future__ import annotations
 
+import json
+import shutil
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from evals_site.client.command import (
@@ -11,19 +15,28 @@ from evals_site.client.command import (
     command,
     identifier,
     read_criteria,
+    repeated,
     say,
 )
+from evals_site.client.watching import follow_operation
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
 ID = Argument("id", "the dataset", metavar="ID", type=identifier)
 DATASET = Argument("--dataset", "the dataset", metavar="ID", type=identifier, required=True)
-FILE = Argument("file", "CSV or JSONL; - for standard input", metavar="FILE")
+FILE = Argument(
+    "file", "CSV, TSV, xlsx, JSON, JSONL, YAML or zip; - for standard input", metavar="FILE"
+)
 COLUMNS = (
     Argument("--prompt-column", "default: found by its name", metavar="C"),
     Argument("--golden-column", "the expected answer; default: found by its name", metavar="C"),
+    repeated("--input-column", "given to the agent, for {{name}} in its instructions", metavar="C"),
+    Argument("--sheet", "of a workbook in which several hold tasks", metavar="NAME"),
+    Argument("--skip-bad-rows", "import the rest, and list them", action="store_true"),
 )
+VERSION = Argument("--version", "default: the draft", metavar="N", type=int)
+IMPORTED_AT_ONCE = 16 * 1024**2
 
 
 def file_fields(server: Server, options: Options) -> dict[str, Any]:
@@ -32,6 +45,9 @@ def file_fields(server: Server, options: Options) -> dict[str, Any]:
         "workspaceId": server.workspace(options.workspace),
         "promptColumn": options.prompt_column,
         "goldenColumn": options.golden_column,
+        "inputColumns": options.input_column,
+        "sheet": options.sheet,
+        "skipBadRows": options.skip_bad_rows,
     }
 
 
@@ -90,13 +106,13 @@ def import_file(server: Server, options: Options) -> Any:
     """Import a file into a dataset's draft: all of its rows, or none."""
     if options.replace and not options.dataset:
         raise ClientError("--replace needs --dataset, to say whose tasks to replace.")
-    dataset = server.write(
-        "/datasets/import",
-        **file_fields(server, options),
-        name=options.name,
-        datasetId=options.dataset,
-        replace=options.replace,
-    )
+    fields = file_fields(server, options)
+    fields |= {"name": options.name, "datasetId": options.dataset, "replace": options.replace}
+    if server.uploaded_bytes <= IMPORTED_AT_ONCE:
+        dataset = server.write("/datasets/import", **fields)
+    else:
+        done = follow_operation(server, server.write("/datasets/imports", **fields)["id"])
+        dataset = server.get(f"/datasets/{done['datasetId']}") | {"imported": done["imported"]}
     report_import(dataset["imported"])
     return dataset
 
@@ -112,10 +128,114 @@ def save_version(server: Server, options: Options) -> Any:
     return server.write(f"/datasets/{options.id}/versions", message=options.message)
 
 
-@command("datasets items list", DATASET, example="--dataset DATASET_ID")
+@command(
+    "datasets update",
+    ID,
+    Argument("--name", "its new name"),
+    Argument("--description", "what it is for"),
+    example="DATASET_ID --name Refunds",
+)
+def update_dataset(server: Server, options: Options) -> Any:
+    """Rename or describe a dataset."""
+    return server.write(
+        f"/datasets/{options.id}", "PATCH", name=options.name, description=options.description
+    )
+
+
+@command("datasets delete", ID, example="DATASET_ID")
+def archive_dataset(server: Server, options: Options) -> Any:
+    """Archive a dataset. Past runs keep its tasks."""
+    return server.write(f"/datasets/{options.id}", "DELETE")
+
+
+@command("datasets duplicate", ID, Argument("--name", "of the copy"), example="DATASET_ID")
+def duplicate(server: Server, options: Options) -> Any:
+    """Copy a dataset with its tasks and criteria."""
+    return server.write(f"/datasets/{options.id}/duplicate", name=options.name)
+
+
+@command("datasets versions", ID, example="DATASET_ID")
+def list_versions(server: Server, options: Options) -> Any:
+    """List a dataset's saved versions, newest first."""
+    return server.get(f"/datasets/{options.id}/versions")
+
+
+@command(
+    "datasets diff",
+    ID,
+    Argument("--from", "default: the version before", dest="old", metavar="N", type=int),
+    Argument("--to", "default: the draft", dest="new", metavar="N", type=int),
+    example="DATASET_ID --from 1 --to 3",
+)
+def diff(server: Server, options: Options) -> Any:
+    """Show how two versions differ, or what is unsaved."""
+    path, query = (
+        f"/datasets/{options.id}/diff",
+        {"from": options.old, "to": options.new, "limit": 100},
+    )
+    first = server.get(path, **query)
+    rest = server.walk(path, cursor=first["nextCursor"], **query) if first["nextCursor"] else ()
+    return first | {"items": [*first["items"], *rest], "nextCursor": None}
+
+
+@command("datasets discard", ID, example="DATASET_ID")
+def discard(server: Server, options: Options) -> Any:
+    """Discard a dataset's unsaved changes."""
+    return server.write(f"/datasets/{options.id}/discard")
+
+
+@command(
+    "datasets restore",
+    ID,
+    Argument("version", "its number", metavar="N", type=int),
+    example="DATASET_ID 2",
+)
+def restore(server: Server, options: Options) -> Any:
+    """Make the draft equal to a saved version."""
+    return server.write(f"/datasets/{options.id}/versions/{options.version}/restore")
+
+
+@command(
+    "datasets export",
+    ID,
+    Argument("--output", "the file to write", metavar="FILE", required=True),
+    Argument("--format", "default: by the file's ending", choices=("csv", "jsonl", "chat", "zip")),
+    VERSION,
+    example="DATASET_ID --output tasks.csv",
+)
+def export(server: Server, options: Options) -> Any:
+    """Write a dataset to a file that imports back, or as chats for fine-tuning."""
+    path = Path(options.output)
+    format = options.format or {".csv": "csv", ".zip": "zip"}.get(path.suffix.lower(), "jsonl")
+    try:
+        with TemporaryFile() as whole:  # So that a failed download leaves the old file alone.
+            server.download(
+                f"/datasets/{options.id}/export", whole, format=format, version=options.version
+            )
+            size = whole.tell()
+            whole.seek(0)
+            with path.open("wb") as file:
+                shutil.copyfileobj(whole, file)
+    except OSError as error:
+        raise ClientError(f"Cannot write {path}: {error.strerror}.") from None
+    return {"file": str(path), "format": format, "bytes": size}
+
+
+@command(
+    "datasets items list",
+    DATASET,
+    VERSION,
+    Argument("--query", "words in the prompt, expected answer or metadata", metavar="TEXT"),
+    repeated("--metadata", "only tasks with this value", metavar="KEY=VALUE"),
+    example="--dataset DATASET_ID --metadata topic=refunds",
+)
 def list_items(server: Server, options: Options) -> Any:
-    """List every task in a dataset's draft."""
-    return list(server.walk(f"/datasets/{options.dataset}/items", limit=100))
+    """List a dataset's tasks."""
+    query = {"version": options.version, "query": options.query}
+    metadata = options.metadata and json.dumps(options.metadata)
+    return list(
+        server.walk(f"/datasets/{options.dataset}/items", limit=100, metadata=metadata, **query)
+    )
 
 
 @command(
@@ -123,12 +243,19 @@ def list_items(server: Server, options: Options) -> Any:
     DATASET,
     Argument("--prompt", "what the agent is asked", metavar="P", required=True),
     Argument("--golden", "the expected answer", metavar="G"),
+    repeated("--input-file", "a file that the agent gets", metavar="F"),
+    repeated("--expected-file", "a file that only criteria can open", metavar="F"),
     example='--dataset DATASET_ID --prompt "What is 2 + 2?" --golden 4',
 )
 def create_item(server: Server, options: Options) -> Any:
     """Add one task to a dataset's draft."""
-    path = f"/datasets/{options.dataset}/items"
-    return server.write(path, prompt=options.prompt, golden=options.golden)
+    return server.write(
+        f"/datasets/{options.dataset}/items",
+        prompt=options.prompt,
+        golden=options.golden,
+        inputUploadIds=list(map(server.upload, options.input_file or ())),
+        expectedUploadIds=list(map(server.upload, options.expected_file or ())),
+    )
 
 
 @command(

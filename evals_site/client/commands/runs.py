@@ -104,6 +104,14 @@ def list_attempts(server: Server, options: Options) -> Any:
     return list(server.walk(f"/runs/{options.id}/tasks", outcome=options.outcome))
 
 
+@command(
+    "runs split", ID, Argument("--by", "a metadata key", required=True), example="RUN_ID --by topic"
+)
+def split(server: Server, options: Options) -> Any:
+    """Print a run's results for each value of a metadata column."""
+    return server.get(f"/runs/{options.id}/split", by=options.by)
+
+
 @command("results", ID, example="RUN_ID")
 def results(server: Server, options: Options) -> Any:
     """Print a run's results as they stand."""

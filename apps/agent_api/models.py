@@ -1,0 +1,24 @@
+from django.db import models
+
+from apps.agents.models import Agent
+from apps.datasets.models import Dataset
+
+
+class AgentDataset(models.Model):
+    """Names an ordinary dataset within an agent. The name stays when the dataset is renamed."""
+
+    dataset = models.OneToOneField(
+        Dataset, models.CASCADE, primary_key=True, related_name="agent_link"
+    )
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="dataset_links")
+    kind = models.CharField(max_length=10)
+    type = models.CharField(max_length=30)
+    name = models.CharField(max_length=200)
+    # The last upload and the version it made, to know a client's retry of it.
+    last_digest = models.CharField(max_length=64)
+    last_version = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["agent", "kind", "name"], name="agent_dataset_unique"),
+        )

@@ -1,0 +1,127 @@
+import hashlib
+from dataclasses import dataclass
+from functools import partial
+from typing import IO
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import Http404
+
+from apps.accounts.actors import Actor
+from apps.agent_api import types
+from apps.agent_api.models import AgentDataset
+from apps.agents import catalogue
+from apps.agents.models import Agent
+from apps.benchmarks.models import Benchmark
+from apps.core.errors import ApiError
+from apps.datasets import selectors
+from apps.datasets import services as datasets
+from apps.datasets.files.columns import ColumnChoice
+from apps.datasets.importing import Options, import_tasks
+from apps.runs.models import Run
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An uploaded file of one type. The client repeats a request whose reply it lost."""
+
+    type: str
+    file: IO[bytes]
+    is_retry: bool
+
+    def digest(self) -> str:
+        self.file.seek(0)
+        digest = hashlib.sha256()
+        while chunk := self.file.read(1024**2):
+            digest.update(chunk)
+        return digest.hexdigest()
+
+
+def links_of(agent: Agent, kind: str) -> QuerySet[AgentDataset]:
+    return agent.dataset_links.filter(kind=kind, dataset__archived_at=None).select_related(
+        "dataset"
+    )
+
+
+def get_link(agent: Agent, kind: str, name: str) -> AgentDataset:
+    for link in links_of(agent, kind).filter(name=name):
+        return link
+    raise Http404(f"The agent has no {kind} dataset named “{name}”.")
+
+
+def _lock(agent: Agent) -> None:
+    Agent.objects.select_for_update(no_key=True).get(id=agent.id)
+
+
+@transaction.atomic
+def create(*, actor: Actor, agent: Agent, kind: str, name: str, rows: Rows) -> AgentDataset:
+    if (
+        not name.strip(". ")
+        or len(name) > 200
+        or set(name) & set("/?#%\\")
+        or not name.isprintable()
+    ):
+        raise ValidationError("A dataset's name has 1 to 200 characters, and none of / ? # % \\.")
+    _lock(agent)
+    agent.dataset_links.filter(kind=kind, name=name, dataset__archived_at__isnull=False).delete()
+    for existing in links_of(agent, kind).filter(name=name):
+        if rows.is_retry and (existing.last_digest, existing.last_version) == (rows.digest(), 1):
+            return existing
+        raise ApiError(
+            409, f"The agent has a {kind} dataset named “{name}”. Append to it, or delete it."
+        )
+    dataset = datasets.create_dataset(workspace=agent.workspace, owner=actor.user, name=name)
+    link = AgentDataset(dataset=dataset, agent=agent, kind=kind, type=rows.type, name=name)
+    return _add(actor, link, rows, "Created through the agent API")
+
+
+@transaction.atomic
+def append(*, actor: Actor, agent: Agent, kind: str, name: str, rows: Rows) -> AgentDataset:
+    _lock(agent)
+    link = get_link(agent, kind, name)
+    if rows.type != link.type:
+        raise ValidationError(f"This dataset was created as a {link.type}, not a {rows.type}.")
+    if rows.is_retry and link.last_digest == rows.digest():
+        return link
+    datasets.lock(link.dataset)
+    if changes := selectors.unsaved_changes(link.dataset):
+        raise ApiError(
+            409,
+            f"The dataset has unsaved changes in the dashboard ({changes}). Save or discard them.",
+        )
+    return _add(actor, link, rows, "Appended through the agent API")
+
+
+def _add(actor: Actor, link: AgentDataset, rows: Rows, message: str) -> AgentDataset:
+    options = Options(
+        ColumnChoice("prompt", "reference"), check=partial(types.check_row, link.type)
+    )
+    import_tasks(dataset=link.dataset, file=rows.file, options=options)
+    version = datasets.save_version(dataset=link.dataset, author=actor.user, message=message)
+    link.last_digest, link.last_version = rows.digest(), version.number
+    link.save()
+    return link
+
+
+@transaction.atomic
+def delete(*, actor: Actor, link: AgentDataset) -> None:
+    """For good, unless an evaluation uses it: then it is archived, for the runs' sake."""
+    dataset = link.dataset
+    datasets.lock(dataset)
+    link.delete()
+    if (
+        Run.objects.filter(versions__dataset=dataset).exists()
+        or Benchmark.objects.filter(links__dataset=dataset).exists()
+    ):
+        datasets.archive_dataset(actor=actor, dataset=dataset)
+    else:
+        datasets.delete_dataset(actor=actor, dataset=dataset)
+
+
+@transaction.atomic
+def delete_agent(*, actor: Actor, agent: Agent) -> None:
+    _lock(agent)
+    for link in agent.dataset_links.select_related("dataset"):
+        delete(actor=actor, link=link)
+    catalogue.archive_agent(actor=actor, agent=agent)

@@ -1,0 +1,57 @@
+"""CSV, TSV and their like."""
+
+import csv
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from apps.datasets.files.tables import LONGEST_CELL, IsHeader, Table, grid, header_index
+
+csv.field_size_limit(LONGEST_CELL)
+
+
+def _dialect(line: str) -> dict[str, Any]:
+    try:
+        found = csv.Sniffer().sniff(line[:2000], delimiters=",;\t|")
+    except csv.Error:
+        return {}  # A single column has no separator.
+    return {"delimiter": found.delimiter, "skipinitialspace": found.skipinitialspace}
+
+
+def read(opening: list[str], rest: Iterator[str], is_header: IsHeader) -> Table:
+    split = [next(csv.reader([line[:100_000]], **_dialect(line)), []) for line in opening]
+    start = header_index(split, is_header)
+    dialect = _dialect(opening[start])
+    reader = csv.reader(chain(opening[start:], rest), strict=True, **dialect)
+    try:
+        header = next(reader)
+    except csv.Error as error:
+        raise ValidationError(f"The header on line {start + 1}: {_cause(error)}") from None
+
+    def records() -> Iterator[tuple[int, list[str], str]]:
+        line = start + reader.line_num + 1
+        try:
+            for cells in reader:
+                yield line, cells, ""
+                line = start + reader.line_num + 1
+        except csv.Error as error:
+            # Where the next row starts is now anyone's guess, so this row cannot be skipped.
+            yield line, [], _cause(error)
+            raise ValidationError("Reading stopped there.") from None
+
+    advice = f"Put quotes around text that holds “{reader.dialect.delimiter}”."
+    is_titled = any(line.strip() for line in opening[:start])
+    return grid(header, records(), line=start + 1 if is_titled else 1, advice=advice)
+
+
+def _cause(error: csv.Error) -> str:
+    message = str(error)
+    if "field limit" in message:
+        return "A cell is over the limit of 10 MiB. Is a closing quote missing?"
+    if "end of data" in message:
+        return "A quote is opened and never closed."
+    if "expected after" in message:
+        return 'Text follows a closing quote. Quote the whole cell, and write a quote in it as "".'
+    return message

@@ -1,0 +1,79 @@
+"""An uploaded file's import, at once or as long work with progress."""
+
+from dataclasses import asdict
+from typing import Any
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.urls import reverse
+
+from apps.accounts.models import User, Workspace
+from apps.core import operations
+from apps.core.models import Operation, Upload
+from apps.core.text import counted
+from apps.datasets import selectors, services
+from apps.datasets.importing import Imported, Options, import_tasks
+from apps.datasets.models import Dataset
+from apps.datasets.schemas import ImportIn, ImportReport
+
+
+@transaction.atomic
+def import_upload(
+    *, workspace: Workspace, user: User | None, upload: Upload, given: ImportIn, **extra: Any
+) -> tuple[Dataset, Imported]:
+    if given.dataset_id:
+        dataset = selectors.datasets(workspace).find(given.dataset_id)
+    else:
+        dataset = services.create_dataset(
+            workspace=workspace, owner=user, name=given.name or upload.name
+        )
+    with upload.file.open("rb") as file:
+        options = Options(given.choice, given.replace, given.skip_bad_rows, **extra)
+        return dataset, import_tasks(dataset=dataset, file=file, options=options)
+
+
+def summary_of(imported: Imported) -> str:
+    skipped = f" Skipped {counted(imported.skipped_rows, 'bad row')}." * bool(imported.skipped_rows)
+    return f"Imported {counted(imported.rows, 'task')} into the draft.{skipped}"
+
+
+def start_import(
+    *, workspace: Workspace, user: User, upload: Upload, given: ImportIn, back: str = ""
+) -> Operation:
+    """`back` is the page to return to if the file is refused."""
+    title, arguments = (
+        f"Import {upload.name}",
+        {"given": given.model_dump(mode="json"), "back": back},
+    )
+    return operations.start_operation(
+        "datasets.import", title, workspace_id=workspace.id, user_id=user.id, **arguments
+    )
+
+
+def perform_import(work: Operation) -> None:
+    given, workspace = (
+        ImportIn(**work.arguments["given"]),
+        Workspace.objects.get(id=work.workspace_id),
+    )
+    operations.report(work, operations.Progress(0, 100, path=work.arguments["back"]))
+    if not (upload := Upload.objects.filter(id=given.upload_id).first()):
+        raise ValidationError("The uploaded file is gone. Upload it again.")
+
+    def report(share: float) -> None:
+        operations.report(
+            work, operations.Progress(int(95 * share), 100, path=work.arguments["back"])
+        )
+
+    # It ends in the same commit as the tasks, so that a crash cannot import them twice.
+    with transaction.atomic():
+        user = User.objects.filter(id=work.user_id or UUID(int=0)).first()
+        dataset, imported = import_upload(
+            workspace=workspace, user=user, upload=upload, given=given, report=report
+        )
+        path = reverse("datasets:detail", args=[workspace.slug, dataset.id])
+        result = {
+            "datasetId": dataset.id,
+            "imported": ImportReport(**asdict(imported)).model_dump(),
+        }
+        operations.complete(work, operations.Progress(100, 100, summary_of(imported), path, result))
