@@ -74,6 +74,7 @@ def items(api, dataset):
         CLEAN.replace(",", ", ").replace("é, ", "é,").encode(),
         f"Exported tasks\n\n{CLEAN}".encode(),
         f"Questions,,\n{CLEAN},,\n".encode(),
+        f"```csv\n{CLEAN}```\n".encode(),
         f"sep=,\n{CLEAN}".encode(),
         "\n".join(map("\t".join, ROWS)).encode("utf-16"),
         gzip.compress(CLEAN.encode("utf-8-sig")),

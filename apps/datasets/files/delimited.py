@@ -30,11 +30,14 @@ def read(opening: list[str], rest: Iterator[str], is_header: IsHeader) -> Table:
     except csv.Error as error:
         raise ValidationError(f"The header on line {start + 1}: {_cause(error)}") from None
 
+    is_fenced = any(line.startswith("```") for line in opening[:start])  # Pasted from a chat.
+
     def records() -> Iterator[tuple[int, list[str], str]]:
         line = start + reader.line_num + 1
         try:
             for cells in reader:
-                yield line, cells, ""
+                if not (is_fenced and cells == ["```"]):
+                    yield line, cells, ""
                 line = start + reader.line_num + 1
         except csv.Error as error:
             # Where the next row starts is now anyone's guess, so this row cannot be skipped.
