@@ -175,8 +175,8 @@ def test_long_printing_is_cut_visibly():
 def test_the_standard_library_works_with_its_lazy_parts():
     ran = script("""
 import csv, dataclasses, datetime, decimal, difflib, fractions, functools, hashlib, io, json, math
-import pickle, re, sqlite3, statistics, tempfile, typing, unicodedata, unittest, uuid, zipfile
-import xml.etree.ElementTree as tree
+import asyncio, pickle, re, sqlite3, statistics, tempfile, typing, unicodedata, unittest, uuid
+import xml.etree.ElementTree as tree, zipfile
 from unittest import mock
 
 @dataclasses.dataclass
@@ -197,6 +197,7 @@ class Library(unittest.TestCase):
         assert pickle.loads(pickle.dumps(Point(1))) == Point(1)
         assert sqlite3.connect(":memory:").execute("select 1").fetchone() == (1,)
         assert depth(900) == 900
+        assert asyncio.run(asyncio.sleep(0.01, 7)) == 7
         for codec in "cp1252", "utf-16", "utf-8-sig", "shift_jis", "gbk", "idna":
             assert "a".encode(codec).decode(codec) == "a"
         with tempfile.TemporaryFile() as file:
@@ -328,6 +329,11 @@ def test_a_limit_ends_that_call_alone(code, limits, error):
 def test_deep_recursion_ends_that_call_alone(code):
     assert "recursion" in script(code).error.lower()
     assert check("return True").value is True
+
+
+def test_an_answer_too_large_for_the_memory_limit_says_so():
+    call = run_check("", "x" * 40 * MIB, TASK, {}, Limits(memory_bytes=80 * MIB))
+    assert asyncio.run(call) == Checked(None, "The code passed the memory limit of 80 MiB.")
 
 
 def test_a_stuck_child_is_killed_from_outside(own_pool, monkeypatch, tmp_path):

@@ -60,7 +60,8 @@ async def run_script(
     code: str, folders: Folders, limits: Limits = DEFAULT_LIMITS, *, writes_output: bool = True
 ) -> Ran:
     """Runs `code` as a script. A limit or a crash leaves the output files as they were given."""
-    mounted = {"output": {}} | {name: dict(files) for name, files in folders.items()}
+    mounted = {name: dict(files) for name, files in folders.items()}
+    mounted.setdefault("output", {})
     request = {"kind": "script", "code": code, "directory": "/output" if writes_output else "/tmp"}
     outcome = await pool.run(Call(json.dumps(request), mounted, limits, writes_output))
     files = mounted["output"] if outcome.output_files is None else outcome.output_files

@@ -4,6 +4,7 @@ import fcntl
 import functools
 import hashlib
 import platform
+import shutil
 import subprocess
 import tempfile
 import time
@@ -68,3 +69,5 @@ def _remove_old_builds(folder: Path) -> None:
     for path in folder.glob("*.cwasm"):
         if time.time() - path.stat().st_mtime > KEEP_SECONDS:
             path.unlink()
+    for abandoned in folder.glob("build-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)

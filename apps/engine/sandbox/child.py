@@ -5,6 +5,7 @@ Its stdout and stderr are one file, which the guest inherits and the parent can 
 
 import json
 import os
+import resource
 import sys
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +22,7 @@ from .text import read_printed, tidy
 from .watchdog import Watchdog
 
 REASON_CHARACTERS = 20_000
+OPEN_FILES = 1024
 
 
 class Runner:
@@ -84,7 +86,7 @@ class Runner:
             assert function is not None
             reply = function(store, call.request)
         except WasmtimeError as error:
-            return Outcome(reason=_describe_trap(str(error), call.limits)), False
+            return Outcome(reason=_describe_trap(str(error), call)), False
         return _read_reply(reply, call.limits)
 
 
@@ -100,16 +102,19 @@ def _read_reply(reply: str, limits: Limits) -> tuple[Outcome, bool]:
     return Outcome(reason="The code left a result that could not be read."), False
 
 
-def _describe_trap(message: str, limits: Limits) -> str:
+def _describe_trap(message: str, call: Call) -> str:
     if "call stack exhausted" in message:
         return "The code passed the limit on recursion: the call stack is full."
-    if "exceeds memory limits" in message or "alloc" in message:
-        return Passed.MEMORY.describe(limits)
+    # With no room for the copies of a huge request, the guest traps without saying why.
+    if "exceeds memory limits" in message or 4 * len(call.request) > call.limits.memory_bytes:
+        return Passed.MEMORY.describe(call.limits)
     cause = message.rpartition("Caused by:")[2].strip().splitlines()[-1].strip()
     return f"The code stopped the Python interpreter ({cause[:300]})."
 
 
 def main(component: str, home: str, parent: str, descriptor: str, idle_seconds: str) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft, OPEN_FILES), hard))
     connection = Connection(int(descriptor))
     runner = Runner(component, Path(home), int(parent))
     with suppress(EOFError, ConnectionError):

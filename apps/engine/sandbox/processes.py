@@ -10,7 +10,7 @@ def command(module: str, *arguments: object) -> list[str]:
 
 
 def clean_environment() -> dict[str, str]:
-    paths = [Path(__file__).parents[3], *filter(None, sys.path)]
+    paths = [str(Path(__file__).parents[3]), *filter(None, sys.path)]
     environment = {
         "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in paths),
         "PYTHONUTF8": "1",

@@ -1,6 +1,7 @@
 """Calls a criterion's `check` and reads its verdict."""
 
 import reprlib
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from pathlib import Path
@@ -48,8 +49,10 @@ def _verdict(result: object) -> Verdict:
     text = "" if reason is None else str(reason)
     if isinstance(value, bool):
         return value, text
-    if isinstance(value, Real | Decimal) and value == value and not (value < 0 or value > 1):
-        return float(value), text
+    if isinstance(value, Real | Decimal):
+        with suppress(OverflowError):
+            if 0 <= float(value) <= 1:
+                return float(value), text
     return None, (
         f"check returned {reprlib.repr(result)}. It must return True, False or a score "
         "from 0 to 1, alone or paired with a reason."

@@ -10,6 +10,8 @@ import tempfile
 import warnings
 from contextlib import suppress
 
+from . import event_loop
+
 # These act when imported, or need a screen, a terminal or other processes.
 LEFT_OUT = {
     *("__main__", "__phello__", "_pyrepl", "antigravity", "curses", "ensurepip", "idlelib"),
@@ -26,6 +28,7 @@ def fill(libraries: list[str]) -> None:
             _import_tree(name)
         with suppress(Exception):
             sys.modules["sysconfig"].get_config_vars()
+    event_loop.install()
     mimetypes.init()
     tempfile.tempdir = "/tmp"
     os.environ.clear()
