@@ -12,6 +12,7 @@ from django.db import connection, transaction
 
 from apps.core.bulk import copy_rows
 from apps.core.ids import new_id
+from apps.core.text import counted
 from apps.datasets import selectors, services
 from apps.datasets.content import FILE_SIDES, TaskContent, same_content
 from apps.datasets.files.columns import ColumnChoice, Columns
@@ -24,6 +25,8 @@ from apps.grading.switches import check_may_save
 
 # A replaced task keeps these, unless the file says something about them.
 KEPT = frozenset({"criteria", "origin", *FILE_SIDES})
+IS_MATCHED = f"EXISTS (SELECT FROM matched WHERE {{}} AND old_id = {REVISIONS}.id)"
+IS_CHANGED = IS_MATCHED.format("NOT same")
 PREVIEW_ROWS = 8
 CHECKED_IN_PREVIEW = 20_000
 REPORT_EVERY = 20_000
@@ -51,12 +54,13 @@ class Imported:
 
 @transaction.atomic
 def import_tasks(*, dataset: Dataset, file: IO[bytes], options: Options) -> Imported:
-    """Appends the file's tasks, or with `replace` makes the draft equal to the file."""
+    """Appends the file's tasks, or with `replace` makes them the draft's only ones."""
     with open_file(file, options.choice) as opened:
         reader = TaskReader(opened, options.choice, dataset.workspace_id, check=options.check)
         services.lock(dataset)
+        replaced = []
         if options.replace and dataset.last_position:
-            _replace(dataset, reader, options)
+            replaced = _replace(dataset, reader, options)
         else:
             copy_rows(Revision, COLUMNS, _rows(dataset, reader, options))
     reader.refuse_if_bad(skips_bad_rows=options.skip_bad_rows)
@@ -65,7 +69,8 @@ def import_tasks(*, dataset: Dataset, file: IO[bytes], options: Options) -> Impo
             check_may_save(task.criteria)
     dataset.last_position += reader.good_rows
     dataset.save(update_fields=["last_position"])
-    notes = reader.notes() + [f"Skipped: {problem}" for problem in reader.listed_problems()]
+    notes = reader.notes() + replaced
+    notes += [f"Skipped: {problem}" for problem in reader.listed_problems()]
     return Imported(
         reader.good_rows, reader.bad_rows, reader.columns.prompt, reader.columns.golden, notes
     )
@@ -88,7 +93,8 @@ def _rows(dataset: Dataset, reader: TaskReader, options: Options) -> Iterator[tu
         )
 
 
-def _replace(dataset: Dataset, reader: TaskReader, options: Options) -> None:
+def _replace(dataset: Dataset, reader: TaskReader, options: Options) -> list[str]:
+    """Returns notes on the tasks that the file does not hold, and on unsaved work it undid."""
     columns, kept = ", ".join(COLUMNS), KEPT - reader.fields_given
     compared = tuple(name for name in TaskContent._fields if name not in kept)
     current = f"{REVISIONS} old WHERE dataset_id = %(dataset)s AND until_version IS NULL"
@@ -131,10 +137,10 @@ def _replace(dataset: Dataset, reader: TaskReader, options: Options) -> None:
                 FROM matched JOIN {REVISIONS} old ON old.id = old_id
                 WHERE matched.position = incoming.position AND NOT same"""
         )
-        unmatched = "NOT EXISTS (SELECT FROM matched WHERE same AND old_id = {}.id)"
-        services.retire(
-            dataset, selectors.draft_tasks(dataset).extra(where=[unmatched.format(REVISIONS)])
-        )
+        # A skipped row cannot be matched, so any task that the file lacks may be that row's.
+        notes = _losses(dataset, keeps_missing=bool(reader.bad_rows))
+        outdated = IS_CHANGED if reader.bad_rows else f"NOT {IS_MATCHED.format('same')}"
+        services.retire(dataset, selectors.draft_tasks(dataset).extra(where=[outdated]))
         cursor.execute(
             f"""INSERT INTO {REVISIONS} ({columns}) SELECT {columns} FROM incoming
                 WHERE NOT EXISTS (
@@ -142,6 +148,23 @@ def _replace(dataset: Dataset, reader: TaskReader, options: Options) -> None:
                 DROP TABLE incoming, matched"""
         )
     services.drop_reverted_edits(dataset)
+    return notes
+
+
+def _losses(dataset: Dataset, *, keeps_missing: bool) -> list[str]:
+    draft, unsaved = selectors.draft_tasks(dataset), selectors.written_in_draft(dataset)
+    is_missing, notes = f"NOT {IS_MATCHED.format('true')}", []
+    if missing := draft.extra(where=[is_missing]).count():
+        tasks = f"{counted(missing, 'task')} that no imported row matches"
+        if keeps_missing:
+            notes.append(f"Kept {tasks}: nothing is removed while rows are skipped.")
+        elif lost := unsaved.extra(where=[is_missing]).count():
+            notes.append(f"Removed {tasks}, {lost:,} of them with unsaved changes.")
+        else:
+            notes.append(f"Removed {tasks}.")
+    if overwritten := unsaved.extra(where=[IS_CHANGED]).count():
+        notes.append(f"Overwrote unsaved changes to {counted(overwritten, 'task')}.")
+    return notes
 
 
 @dataclass

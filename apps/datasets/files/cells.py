@@ -14,7 +14,18 @@ from apps.datasets.files.tables import RowError
 ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 ROLES |= {"human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
 LIST_OF_TEXTS = re.compile(r"""\s*\[\s*(?:\]\s*\Z|["'“‘].*\]\s*\Z)""", re.DOTALL)
-LIST_OF_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from)["']""")
+LIST_OF_MESSAGES = re.compile(
+    r"""\s*\[\s*\{(?:.*?[,{])??\s*(?:["'“”‘’]+(?:role|from)["'”’]+|role)\s*:""", re.DOTALL
+)
+# The closing quote is optional so that a text without one is scanned only once.
+QUOTED = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
+# NumPy puts only space between items, and Python would join two such texts into one.
+ITEM_END = re.compile(rf"""(?:{QUOTED}|[\]}})]|\bNone|\bnan)(?P<gap>\s+(?=['"\[{{]|None|nan))?""")
+PARTS_OF_NUMPY = re.compile(rf"""({QUOTED})|\barray(?=\()|,\s*dtype=[\w'<]+|\b(nan)\b""")
+UNREADABLE = (
+    "is neither JSON nor a Python literal. Check that it is whole, with no “...” for items left "
+    "out, no curly quotes, and no stray quotes or line breaks inside a text."
+)
 
 
 def text_of(value: Any) -> str:
@@ -23,8 +34,13 @@ def text_of(value: Any) -> str:
     return "" if value is None else as_text(value)
 
 
+def _without_numpy(text: str) -> str:
+    text = PARTS_OF_NUMPY.sub(lambda found: found[1] or ("None" if found[2] else ""), text)
+    return ITEM_END.sub(lambda found: found[0] + "," * bool(found["gap"]), text)
+
+
 def _list_in(text: str) -> list[Any] | None:
-    """JSON, or a Python literal, which is how pandas writes a list."""
+    """JSON, or a Python list or NumPy array as pandas writes one."""
     if isinstance(parsed := parse_json(text), list):
         return parsed
     with (
@@ -32,7 +48,7 @@ def _list_in(text: str) -> list[Any] | None:
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore")
-        literal = ast.literal_eval(text.strip())
+        literal = ast.literal_eval(_without_numpy(text.strip()))
         # Through JSON, which refuses the sets, bytes and so on that a literal may also hold.
         return storable_json(parse_json(as_text(literal))) if isinstance(literal, list) else None
     return None
@@ -42,17 +58,23 @@ def knowledge_in(cell: str, column: str) -> list[Any] | str:
     if not LIST_OF_TEXTS.match(cell):
         return cell
     if (passages := _list_in(cell)) is None:
-        raise RowError(
-            column,
-            "It looks like a list, but is neither JSON nor a Python literal. "
-            "Check for curly quotes, and for quotes or line breaks inside a passage.",
-        )
+        raise RowError(column, f"It looks like a list, but {UNREADABLE}")
     return passages
 
 
+def _is_whole_cell(text: str) -> bool:
+    """False of a prompt that opens with a readable list and goes on to ask about it."""
+    listed, bracket, after = text.rpartition("]")
+    return not (after.strip() and _list_in(listed + bracket))
+
+
 def conversation_in(cell: Any, column: str, *, is_text: bool) -> list[Message] | None:
-    if is_text and cell[:1] in "[ " and LIST_OF_MESSAGES.match(cell):
-        cell = _list_in(cell)
+    # Taken as a literal prompt, an unreadable conversation would show the agent its answer.
+    if is_text and LIST_OF_MESSAGES.match(cell[:100_000]):
+        if (messages := _list_in(cell)) is not None:
+            cell = messages
+        elif _is_whole_cell(cell):
+            raise RowError(column, f"It looks like a list of messages, but {UNREADABLE}")
     if not (
         isinstance(cell, list)
         and cell

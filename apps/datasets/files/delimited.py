@@ -9,21 +9,37 @@ from django.core.exceptions import ValidationError
 
 from apps.datasets.files.tables import LONGEST_CELL, IsHeader, Table, grid, header_index
 
+SEPARATORS = ",\t;|"
+
 csv.field_size_limit(LONGEST_CELL)
 
 
-def _dialect(line: str) -> dict[str, Any]:
-    try:
-        found = csv.Sniffer().sniff(line[:2000], delimiters=",;\t|")
-    except csv.Error:
-        return {}  # A single column has no separator.
-    return {"delimiter": found.delimiter, "skipinitialspace": found.skipinitialspace}
+def _split(line: str, dialect: dict[str, Any]) -> list[str]:
+    return next(csv.reader([line[:100_000]], **dialect), [])
+
+
+def _dialect(line: str, below: list[str], is_header: IsHeader) -> dict[str, Any]:
+    """For a header on this line. A name may hold a separator, so the rows below have a say."""
+
+    def fit(dialect: dict[str, Any]) -> tuple[bool, bool, int, int]:
+        names = _split(line, dialect)
+        rows = csv.reader((each[:100_000] for each in below), **dialect)
+        agreeing = sum(len(row) == len(names) for row in rows)
+        return len(names) > 1, is_header(names), agreeing, len(names)
+
+    dialects = [
+        {"delimiter": each, "skipinitialspace": 0 < line.count(f"{each} ") == line.count(each)}
+        for each in SEPARATORS
+        if each in line
+    ]
+    best = max(dialects, key=fit, default={})
+    return best if len(_split(line, best)) > 1 else {}  # A single column has no separator.
 
 
 def read(opening: list[str], rest: Iterator[str], is_header: IsHeader) -> Table:
-    split = [next(csv.reader([line[:100_000]], **_dialect(line)), []) for line in opening]
-    start = header_index(split, is_header)
-    dialect = _dialect(opening[start])
+    dialects = [_dialect(line, opening[at + 1 :], is_header) for at, line in enumerate(opening)]
+    start = header_index(list(map(_split, opening, dialects)), is_header)
+    dialect = dialects[start]
     reader = csv.reader(chain(opening[start:], rest), strict=True, **dialect)
     try:
         header = next(reader)

@@ -8,8 +8,8 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from apps.core.text import is_too_deep, storable_json
-from apps.datasets.files.columns import plain
+from apps.core.text import counted, is_too_deep, storable_json
+from apps.datasets.files.columns import VAGUE_PROMPT_NAMES, plain
 from apps.datasets.files.tables import IsHeader, Row, Table
 
 LONGEST_ROW = 32 * 1024**2
@@ -113,7 +113,78 @@ def value_rows(pieces: Iterator[str]) -> Iterator[Row]:
         )
 
 
-def as_table(rows: Iterator[Row], is_header: IsHeader) -> Table:
+def _rows_within(whole: dict[str, Any], is_header: IsHeader) -> list[Any] | None:
+    """The rows of a table written as one object. None if that object is itself a row."""
+    if "tests" in whole or "vars" in whole or "_evals" in whole:
+        return None
+    names, data = whole.get("columns"), whole.get("data")
+    if isinstance(names, list) and isinstance(data, list):  # pandas' orient="split"
+        if not all(isinstance(each, list) and len(each) == len(names) for each in data):
+            raise ValidationError("Each row of “data” needs one value for each of “columns”.")
+        return [dict(zip(map(str, names), each, strict=True)) for each in data]
+    if not (prompts := [key for key in whole if is_header([key])]):
+        if wrapped := _wrapped_rows(whole, is_header):
+            return wrapped
+        if not (prompts := [key for key in whole if plain(key) in VAGUE_PROMPT_NAMES]):
+            return None
+    name = prompts[0]
+    held = whole[name]
+    if isinstance(held, dict) and held:
+        return _rows_by_label(whole, held)
+    if not isinstance(held, list) or not held or _is_message(held[0]):
+        return None
+    if isinstance(held[0], dict):  # As {"questions": [{"question": …}]}
+        has_parts = "type" in held[0] and not is_header(list(held[0]))
+        return None if has_parts else held
+    if plain(name) == "turns":  # Those of one conversation.
+        return None
+    lists = {key: each for key, each in whole.items() if isinstance(each, list)}
+    for key, each in lists.items():
+        if len(each) != len(held):
+            raise ValidationError(
+                f"“{name[:60]}” lists {counted(len(held), 'value')} but “{key[:60]}” lists "
+                f"{len(each):,}. Give each task one value in every list."
+            )
+    return [
+        {key: each[at] if key in lists else each for key, each in whole.items()}
+        for at in range(len(held))
+    ]
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and bool({"role", "from"} & value.keys())
+
+
+def _rows_by_label(whole: dict[str, Any], prompts: dict[str, Any]) -> list[Any] | None:
+    """pandas' default: each column is an object, keyed by the rows' numbers."""
+    columns = {key: each for key, each in whole.items() if isinstance(each, dict)}
+    if all(map(str.isdecimal, prompts)):
+        return [{key: each.get(label) for key, each in columns.items()} for label in prompts]
+    if len(whole) == len(columns) > 1 and all(c.keys() == prompts.keys() for c in columns.values()):
+        raise ValidationError(
+            "This object could be one task, or columns of tasks. Put [ ] around one task, "
+            'or save a table with orient="records".'
+        )
+    return None
+
+
+def _wrapped_rows(whole: dict[str, Any], is_header: IsHeader) -> list[Any] | None:
+    values = list(whole.values())
+    if values and all(isinstance(each, dict) and is_header(list(each)) for each in values):
+        return [{"id": label} | each for label, each in whole.items()]  # pandas' orient="index"
+    lists = {
+        key: each
+        for key, each in whole.items()
+        if isinstance(each, list) and each and isinstance(each[0], dict)
+    }
+    fitting = [key for key, each in lists.items() if is_header(list(each[0]))] or list(lists)
+    if len(fitting) > 1:
+        named = ", ".join(f"“{key[:40]}”" for key in fitting[:20])
+        raise ValidationError(f"Several lists could hold the tasks: {named}. Keep one in the file.")
+    return lists[fitting[0]] if fitting else None  # As {"data": […]}
+
+
+def as_table(rows: Iterator[Row], is_header: IsHeader, *, is_array: bool = False) -> Table:
     opening: list[Row] = []
     try:
         for row in islice(rows, KEYS_WITHIN_ROWS):
@@ -122,14 +193,9 @@ def as_table(rows: Iterator[Row], is_header: IsHeader) -> Table:
         raise ValidationError(
             [*(f"{r.place}: {r.problem}" for r in opening if r.problem), *error.messages]
         ) from None
-    if (
-        len(opening) == 1
-        and not is_header(list(opening[0].cells))
-        and "tests" not in opening[0].cells
-    ):
-        lists = [each for each in opening[0].cells.values() if isinstance(each, list) and each]
-        if len(lists) == 1 and all(isinstance(each, dict) for each in lists[0]):  # As {"data": […]}
-            opening = [Row(number, number, each) for number, each in enumerate(lists[0], 1)]
+    is_row = len(opening) != 1 or (is_array and is_header(list(opening[0].cells)))
+    if not is_row and (inner := _rows_within(opening[0].cells, is_header)):
+        opening = [_row(number, number, each, "") for number, each in enumerate(inner, 1)]
     columns: dict[str, str] = {}
     for row in opening:
         for key in row.cells:

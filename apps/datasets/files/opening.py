@@ -23,7 +23,20 @@ from apps.datasets.files.archives import Archive
 from apps.datasets.files.columns import ColumnChoice
 from apps.datasets.files.tables import HEADER_WITHIN_LINES, Table
 
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+ENCODINGS: tuple[str, ...] = (
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+)
+ENCODINGS += ("cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "big5", "cp949")
+# Below these, chardet's guesses were mostly wrong. Its figures are low even when it is right.
+LEAST_CONFIDENCE, LEAST_FOR_WESTERN = 0.05, 0.005
+NOT_ASCII = re.compile(r"[A-Za-z]{0,12}[^\x00-\x7f][^\x00-@]{0,20}")
+SAVE_AS_UTF8 = "Save it as CSV or JSONL in UTF-8."
 OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
     b"PAR1": "a Parquet file",
@@ -128,6 +141,31 @@ def _read_text(file: IO[bytes], choice: ColumnChoice, stack: ExitStack) -> Table
     )
     text = io.TextIOWrapper(file, found["encoding"] or "utf-8", newline="")
     stack.callback(lambda: file.closed or text.detach())
+    notes = _encoding_notes(text.encoding, found["confidence"], sample)
+    table = _table_in(text, sample, choice)
+    table.notes[:0] = notes
+    return table
+
+
+def _encoding_notes(encoding: str, confidence: float, sample: bytes) -> list[str]:
+    """Any encoding but Unicode's is a guess, so the user is shown what came of it."""
+    name = codecs.lookup(encoding).name
+    if name.startswith("utf") or sample.isascii():
+        return []
+    words = islice(NOT_ASCII.finditer(sample.decode(name, "ignore")), 3)
+    shown = ", ".join(f"“{word[0]}”" for word in words)
+    if confidence < (LEAST_FOR_WESTERN if name == "cp1252" else LEAST_CONFIDENCE):
+        raise ValidationError(
+            f"The file is not UTF-8 throughout, and its encoding is unclear: as {encoding} it "
+            f"would hold {shown}. {SAVE_AS_UTF8}"
+        )
+    return [
+        f"The file is not UTF-8, and was read as {encoding}, which gives {shown}. "
+        "If that is wrong, save it in UTF-8 and import it again."
+    ]
+
+
+def _table_in(text: io.TextIOWrapper, sample: bytes, choice: ColumnChoice) -> Table:
     start = sample[:65_536].decode(text.encoding, "ignore")
     filled = (line.strip() for line in start.splitlines())
     first = next((line for line in filled if line and not line.startswith(json_rows.NOT_DATA)), "")
@@ -139,7 +177,8 @@ def _read_text(file: IO[bytes], choice: ColumnChoice, stack: ExitStack) -> Table
         and not first.endswith("},")
     ):
         rows = json_rows.value_rows(_pieces(text, CHUNK, whole_lines=False))
-        return promptfoo.flattened(json_rows.as_table(rows, choice.names_a_prompt))
+        table = json_rows.as_table(rows, choice.names_a_prompt, is_array=first[0] == "[")
+        return promptfoo.flattened(table)
     lines = _pieces(text, json_rows.LONGEST_ROW, whole_lines=True)
     if first.startswith("{"):
         return promptfoo.flattened(
@@ -161,5 +200,5 @@ def _pieces(text: io.TextIOWrapper, size: int, *, whole_lines: bool) -> Iterator
     except UnicodeError:
         raise ValidationError(
             f"After line {number:,} the file is not {codecs.lookup(text.encoding).name} text. "
-            "Save it as CSV or JSONL in UTF-8."
+            + SAVE_AS_UTF8
         ) from None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from math import inf
 from typing import Any
 from uuid import UUID
 
@@ -12,7 +13,7 @@ from pydantic import ValidationError as SchemaError
 from apps.core.messages import Message
 from apps.core.spreadsheets import unescape
 from apps.core.stored_files import FileRef
-from apps.core.text import parse_json
+from apps.core.text import as_text, parse_json
 from apps.datasets.content import FILE_SIDES, TaskContent, check_files
 from apps.datasets.files.cells import LIST_OF_TEXTS
 from apps.datasets.files.columns import CONTEXT_NAMES, FILE_NAMES, GOLDEN_NAMES, PROMPT_NAMES, plain
@@ -25,6 +26,7 @@ PLAIN_NAME = re.compile(r"[^\W_](?:[\w .-]{0,80}\w)?")
 # `prompt` and `golden` outrank the other usual names, so only these could be mistaken.
 TAKEN = {PROMPT_NAMES[0], GOLDEN_NAMES[0], *CONTEXT_NAMES, *FILE_NAMES, "vars", "tests"}
 MOST_COLUMNS = 200
+JSON_STARTS = "[{tf-0123456789"
 
 
 class Extra(BaseModel):
@@ -48,7 +50,7 @@ def metadata_columns(keys: Collection[str]) -> list[str]:
 def as_row(
     task_id: UUID, task: TaskContent, columns: Collection[str], *, is_text: bool
 ) -> dict[str, Any]:
-    """With `is_text`, a value gets a cell only if its text reads back as the same value."""
+    """With `is_text`, a value whose text would read back as another is also kept in `EXTRA`."""
 
     def fits(name: str, value: Any) -> bool:
         if name != "knowledge":
@@ -72,7 +74,30 @@ def as_row(
         **{name: getattr(task, name) for name in ("earlier_messages", "criteria", *FILE_SIDES)},
     }
     kept = {name: value for name, value in extra.items() if value}
+    if is_text:
+        metadata = {k: _shown(v) for k, v in task.metadata.items() if k in columns}
     return {"prompt": task.prompt, "golden": task.golden, **context, **metadata, EXTRA: kept}
+
+
+def _shown(value: Any) -> str:
+    return "" if value is None else as_text(value)
+
+
+def _metadata(typed: dict[str, Any], cells: dict[str, Any]) -> dict[str, Any]:
+    """A cell gives the value and `EXTRA` its type, so that an edited number is still a number."""
+    metadata = typed | cells
+    for key in typed.keys() & cells.keys():
+        was, cell = typed[key], cells[key]
+        if cell == "" and _shown(was):
+            del metadata[key]
+        elif cell == _shown(was):
+            metadata[key] = was
+        elif isinstance(cell, str) and not isinstance(was, str):
+            # A spreadsheet saves true as TRUE.
+            now = parse_json(cell.lower() if isinstance(was, bool) else cell, opening=JSON_STARTS)
+            is_alike = type(now) is type(was) or {type(now), type(was)} == {int, float}
+            metadata[key] = now if is_alike and now not in (inf, -inf) else cell
+    return {key: each for key, each in metadata.items() if key in typed or cells[key] != ""}
 
 
 def unescaped(cells: dict[str, str]) -> dict[str, str]:
@@ -80,7 +105,7 @@ def unescaped(cells: dict[str, str]) -> dict[str, str]:
 
 
 def completed(
-    task: TaskContent, cell: Any, find_file: Callable[[FileRef], FileRef]
+    task: TaskContent, cell: Any, find_file: Callable[[FileRef], FileRef], *, is_text: bool
 ) -> tuple[TaskContent, UUID | None]:
     """The cell is empty in a row that someone added to the export."""
     try:
@@ -96,7 +121,9 @@ def completed(
     whole = task._replace(
         earlier_messages=extra.earlier_messages or task.earlier_messages,
         context=extra.context | task.context,
-        metadata=extra.metadata | task.metadata,
+        metadata=_metadata(extra.metadata, task.metadata)
+        if is_text
+        else extra.metadata | task.metadata,
         criteria=criteria,
         input_files=files["input_files"],
         expected_files=files["expected_files"],

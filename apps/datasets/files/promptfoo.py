@@ -1,15 +1,17 @@
 """promptfoo's tests: their `vars` become inputs, and their assertions criteria."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice, product
+from math import prod
 from typing import Any
 
 import regex
 from django.core.exceptions import ValidationError
 
 from apps.core.text import as_text, excerpt, storable_json
-from apps.datasets.files.tables import Row, Table
+from apps.datasets.files.tables import Row, RowError, Table
 from apps.engine.questions import PLACEHOLDER
 from apps.grading.definitions import parse_definition
 
@@ -26,6 +28,18 @@ SHORTHAND = re.compile(
     r"(?:\((?P<threshold>[\d.]+)\))?(?::\s*(?P<value>.*))?",
     re.DOTALL,
 )
+MOST_COMBINATIONS = 10_000
+TAG = re.compile(r"\{\{[^{}]*\}\}|\{%[^{}]*%\}|\{#[^{}]*#\}")
+PATH = re.compile(r"""\w+(?:\.\w+|\[\d+\]|\[["']\w+["']\])*""")
+STEP = re.compile(r"\w+")
+FILTERS: dict[str, Callable[[Any], str]] = {
+    "upper": str.upper,
+    "lower": str.lower,
+    "capitalize": str.capitalize,
+    "trim": str.strip,
+    "safe": str,
+    "dump": lambda value: json.dumps(value, ensure_ascii=False, separators=(",", ":")),
+}
 RUBRICS = ("grade", "llm-rubric", "model-graded-closedqa", "g-eval")
 
 
@@ -80,7 +94,7 @@ def flattened(table: Table) -> Table:
     }:
         return table
     return _as_table(
-        row if row.problem else _row(row.number, row.line, row.cells, {}) for row in table.rows
+        [row] if row.problem else _rows(row.number, row.line, row.cells, {}) for row in table.rows
     )
 
 
@@ -88,36 +102,91 @@ def _tests(config: Mapping[str, Any]) -> Table:
     tests = _listed(config.get("tests"))
     if not tests:
         raise ValidationError("The file has no tests.")
-    return _as_table(_row(number, number, test, config) for number, test in enumerate(tests, 1))
+    return _as_table(_rows(number, number, test, config) for number, test in enumerate(tests, 1))
 
 
-def _as_table(rows: Iterator[Row]) -> Table:
+def _as_table(tests: Iterator[Iterable[Row]]) -> Table:
+    rows = chain.from_iterable(tests)
     opening = list(islice(rows, 1000))
     if not (columns := list(dict.fromkeys(name for row in opening for name in row.cells))):
         raise ValidationError(f"{opening[0].place}: {opening[0].problem}")
     return Table(columns, chain(opening, rows), is_grid=False)
 
 
-def _row(number: int, line: int, test: Any, config: Mapping[str, Any]) -> Row:
+def _rows(number: int, line: int, test: Any, config: Mapping[str, Any]) -> Iterator[Row]:
+    """One for each combination of the variables that list several values, as promptfoo runs."""
     if not isinstance(test, dict) or not isinstance(test.get("vars") or {}, dict):
-        return Row(number, line, {}, "This test is kept in another file. Import that file.")
+        yield Row(number, line, {}, "This test is kept in another file. Import that file.")
+        return
     default = _mapping(config.get("defaultTest"))
-    cells = _mapping(default.get("vars")) | _mapping(test.get("vars"))
-    templates = _listed(config.get("prompts"))
-    if len(templates) == 1 and isinstance(templates[0], str) and PLACEHOLDER.search(templates[0]):
-        cells[PROMPT] = _filled(templates[0], cells)
-    cells |= {f"__metadata:{key}": value for key, value in _mapping(test.get("metadata")).items()}
+    given = _mapping(default.get("vars")) | _mapping(test.get("vars"))
+    options = _mapping(default.get("options")) | _mapping(test.get("options"))
+    expands = str(options.get("disableVarExpansion")).lower() != "true"
+    choices = [
+        each if expands and isinstance(each, list) and each and isinstance(each[0], str) else [each]
+        for each in given.values()
+    ]
+    if prod(map(len, choices)) > MOST_COMBINATIONS:
+        problem = f"Its lists of values make over {MOST_COMBINATIONS:,} combinations."
+        yield Row(number, line, {}, problem)
+        return
+    shared = {f"__metadata:{key}": value for key, value in _mapping(test.get("metadata")).items()}
     if "description" in test:
-        cells["__description"] = test["description"]
-    return Row(
-        number,
-        line,
-        cells | {ASSERTIONS: _listed(default.get("assert")) + _listed(test.get("assert"))},
-    )
+        shared["__description"] = test["description"]
+    shared[ASSERTIONS] = _listed(default.get("assert")) + _listed(test.get("assert"))
+    templates = _listed(config.get("prompts"))
+    template = templates[0] if len(templates) == 1 and isinstance(templates[0], str) else ""
+    for values in product(*choices):
+        cells, problem = dict(zip(given, values, strict=True)), ""
+        if TAG.search(template):
+            cells[PROMPT] = _filled(template, cells)
+            if tag := _unfilled(template, cells):
+                problem = (
+                    f"The prompt's {excerpt(tag)} cannot be filled in. Only the test's variables, "
+                    f"their fields and the filters {', '.join(FILTERS)} can."
+                )
+        yield Row(number, line, cells | shared, problem)
+
+
+def _value(expression: str, inputs: Mapping[str, Any]) -> str | None:
+    path, *filters = (part.strip() for part in expression.split("|"))
+    value: Any = inputs
+    for step in [path] if path in inputs else STEP.findall(path) if PATH.fullmatch(path) else [""]:
+        if isinstance(value, list):
+            value = {str(at): each for at, each in enumerate(value)}
+        if not isinstance(value, Mapping) or step not in value:
+            return None
+        value = value[step]
+    for name in filters:
+        if name not in FILTERS:
+            return None
+        value = FILTERS[name](value if name == "dump" else as_text(value))
+    return as_text(value)
 
 
 def _filled(template: str, inputs: Mapping[str, Any]) -> str:
-    return PLACEHOLDER.sub(lambda found: as_text(inputs.get(found[1], found[0])), template)
+    def fill(found: re.Match[str]) -> str:
+        return found[0] if (value := _value(found[1], inputs)) is None else value
+
+    return PLACEHOLDER.sub(fill, template)
+
+
+def _unfilled(template: str, inputs: Mapping[str, Any]) -> str | None:
+    """Looks at the template, since a variable's own text may hold braces."""
+    for tag in TAG.findall(template):
+        found = PLACEHOLDER.fullmatch(tag)
+        if not found or _value(found[1], inputs) is None:
+            return str(tag)
+    return None
+
+
+def refuse_files(variables: Mapping[str, Any]) -> None:
+    for name, value in variables.items():
+        for each in _listed(value):
+            if isinstance(each, str) and each.startswith(("file://", "package:")):
+                raise RowError(
+                    name, f"Its value is kept in {excerpt(each)}. Put the text itself in the test."
+                )
 
 
 def is_promptfoo(columns: Iterable[str]) -> bool:

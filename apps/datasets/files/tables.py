@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
 
-from apps.datasets.files.columns import plain
+from apps.datasets.files.columns import CONTEXT_NAMES, GOLDEN_NAMES, PROMPT_NAMES, plain
 
 LONGEST_CELL = 10 * 1024**2
 HEADER_WITHIN_LINES = 30
 MOST_COLUMNS = 2000
+USUAL_NAMES = frozenset((*PROMPT_NAMES, *GOLDEN_NAMES, *CONTEXT_NAMES, "id"))
 IsHeader = Callable[[Sequence[str]], bool]
 
 
@@ -23,6 +24,17 @@ class Row(NamedTuple):
     @property
     def place(self) -> str:
         return f"Row {self.number:,}" + (f" (line {self.line:,})" * (self.line != self.number))
+
+
+class BrokenCell(str):
+    """A cell's text, such as #DIV/0!, that will do as metadata and as nothing else."""
+
+    problem: str
+
+    def __new__(cls, text: str, problem: str) -> "BrokenCell":
+        cell = super().__new__(cls, text)
+        cell.problem = problem
+        return cell
 
 
 class RowError(Exception):
@@ -42,20 +54,30 @@ class Table:
 
 
 def header_index(opening: Sequence[Sequence[str]], is_header: IsHeader) -> int:
-    """The first row that names a prompt column, if only narrower rows stand above it."""
+    """The first row that names a prompt column, unless a row above it could be the header."""
     rows = {
         index: filled
         for index, row in enumerate(opening)
         if (filled := list(filter(str.strip, row)))
     }
-    named, widest_above = [], 0
+    named: list[int] = []
+    widest_above = 0
     for index, filled in rows.items():
-        if is_header(filled) and widest_above < max(len(filled), 2):
-            named.append(index)
+        # Data may say "question" too, but hardly beside another column's usual name.
+        is_sure = _usual_names(filled) > max(
+            [1, *(_usual_names(rows[at]) for at in rows if at < index)]
+        )
+        if is_header(filled) and (widest_above < max(len(filled), 2) or is_sure):
+            is_under_title = is_sure and all(len(rows[at]) <= 2 for at in named)
+            named = [index] if is_under_title else [*named, index]
         widest_above = max(widest_above, len(filled))
     # A title of one cell may itself be a column's name, such as "Questions".
     candidates = named or list(rows)
     return next((index for index in candidates if len(rows[index]) > 1), min(candidates, default=0))
+
+
+def _usual_names(cells: Sequence[str]) -> int:
+    return len(USUAL_NAMES.intersection(plain(cell) for cell in cells if len(cell) < 100))
 
 
 def grid(

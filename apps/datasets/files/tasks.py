@@ -18,7 +18,7 @@ from apps.datasets.files.archives import paths_in
 from apps.datasets.files.cells import conversation_in, knowledge_in, text_of
 from apps.datasets.files.columns import CONTEXT_NAMES, FILE_NAMES, GOLDEN_NAMES, ColumnChoice, plain
 from apps.datasets.files.opening import Opened
-from apps.datasets.files.tables import Row, RowError
+from apps.datasets.files.tables import BrokenCell, Row, RowError
 
 MOST_ROWS = 2_000_000
 PROBLEMS_LISTED = 50
@@ -69,8 +69,10 @@ class TaskReader:
     def __iter__(self) -> Iterator[TaskContent]:
         try:
             for row in self.table.rows:
-                if row.number > MOST_ROWS:
+                if self.good_rows + self.bad_rows >= MOST_ROWS:
                     raise ValidationError(f"The file is over the limit of {MOST_ROWS:,} rows.")
+                if self._is_leftover(row):
+                    continue
                 try:
                     task = self._task(row)
                 except RowError as error:
@@ -88,6 +90,13 @@ class TaskReader:
         except ValidationError as error:
             self.stopped_early = True
             raise ValidationError([*self.listed_problems(), *error.messages]) from None
+
+    def _is_leftover(self, row: Row) -> bool:
+        """Below the tasks, a formula that was filled down too far shows only its error."""
+        return bool(self.table.sheet and not row.problem) and all(
+            not cell.strip() or (isinstance(cell, BrokenCell) and self._role(column) == "metadata")
+            for column, cell in row.cells.items()
+        )
 
     def listed_problems(self) -> list[str]:
         more = self.bad_rows - len(self.problems)
@@ -158,9 +167,12 @@ class TaskReader:
         assertions: list[Any] = []
         for column, value in cells.items():
             role = self._roles.get(column) or self._remember_role(column)
+            if isinstance(value, BrokenCell):
+                if role != "metadata":
+                    raise RowError(column, value.problem)
+                value = str(value)
             if role == "metadata":
-                if not (self.is_own and is_grid and value == ""):
-                    metadata[column] = value
+                metadata[column] = value
             elif role == "input":
                 context[column] = value
             elif role == "assertions":
@@ -178,7 +190,9 @@ class TaskReader:
         if self.is_promptfoo:
             task = self._with_assertions(task, row, assertions)
         if self.is_own:
-            task, self.task_id = own_format.completed(task, parts.get("extra"), self._own_file)
+            task, self.task_id = own_format.completed(
+                task, parts.get("extra"), self._own_file, is_text=is_grid
+            )
         if self.opened.archive:
             task = self._with_files(task, parts)
         return task._replace(key=key_of(task.metadata)) if task.metadata else task
@@ -199,7 +213,7 @@ class TaskReader:
         ):
             golden = golden[0]
         golden = text_of(golden)
-        is_text = self.table.is_grid and isinstance(prompt, str) and not (self.is_own or self.check)
+        is_text = isinstance(prompt, str) and not (self.is_own or self.check)
         if earlier := conversation_in(prompt, column, is_text=is_text) or []:
             if earlier[-1]["role"] == "assistant":  # As in a file for fine-tuning.
                 answer = earlier.pop()["content"]
@@ -216,6 +230,7 @@ class TaskReader:
         return TaskContent(text, golden if has_golden else None, "", earlier, context, metadata)
 
     def _with_assertions(self, task: TaskContent, row: Row, assertions: list[Any]) -> TaskContent:
+        promptfoo.refuse_files(task.context | {self.columns.prompt: task.prompt})
         inputs = task.context
         if self.columns.prompt != promptfoo.PROMPT:
             inputs = {self.columns.prompt: task.prompt} | inputs

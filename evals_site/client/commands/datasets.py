@@ -97,7 +97,7 @@ def create_dataset(server: Server, options: Options) -> Any:
             Argument("--dataset", "add to this dataset", metavar="ID", type=identifier),
         ]
     ),
-    Argument("--replace", "make the dataset's tasks equal to the file's", action="store_true"),
+    Argument("--replace", "replace the draft's tasks with the file's", action="store_true"),
     *COLUMNS,
     WORKSPACE,
     example="tasks.csv --name Refunds",
