@@ -1,4 +1,4 @@
-"""`/v1/agents`: agents, and their tuning and evaluation sets."""
+"""`/v1/agents`: agents, their tuning and evaluation sets, and their evaluation jobs."""
 
 import json
 import re
@@ -6,17 +6,27 @@ from typing import IO, Annotated, Any, cast
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
+from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.http import (
+    Http404,
+    HttpRequest,
+    HttpResponse,
+    HttpResponseBase,
+    JsonResponse,
+    QueryDict,
+)
 from django.http.multipartparser import MultiPartParserError
+from django.utils.datastructures import MultiValueDict
 from ninja import Router
 from pydantic import Field
 
 from apps.accounts import audit
 from apps.accounts.api_access import ApiRequest, KeyAuth
 from apps.accounts.models import Capability
-from apps.agent_api import schemas, services, types
+from apps.agent_api import job_schemas, jobs, schemas, services, types
 from apps.agent_api.models import AgentDataset
+from apps.agent_api.results import settled
 from apps.agent_api.types import Kind
 from apps.agents.catalogue import agents
 from apps.agents.models import Agent
@@ -27,11 +37,13 @@ from apps.core.text import as_text, storable
 from apps.core.uploads import check_upload_size
 from apps.datasets import selectors
 from apps.datasets.models import Version
+from apps.runs.services import stop_run
 
 router = Router(tags=["Agents"], by_alias=True)
 WRITER = KeyAuth(Capability.WRITE)
 DATASETS = "/agents/{agent_id}/datasets/{kind}"
 DATASET = DATASETS + "/{dataset_name}"
+JOBS = "/agents/{agent_id}/evaluate/jobs"
 
 
 def explain_in_detail(request: HttpRequest, error: Exception) -> HttpResponse:
@@ -113,27 +125,35 @@ def delete_agent(request: ApiRequest, agent_id: UUID) -> object:
     return {}
 
 
-def _upload(request: ApiRequest) -> tuple[dict[str, str], services.Rows]:
+def _form(request: ApiRequest) -> tuple[QueryDict, "MultiValueDict[str, UploadedFile[Any]]"]:
     check_upload_size(int(request.headers.get("Content-Length") or 0))
     if request.content_type != "multipart/form-data":
-        raise ValidationError("Send dataset_type and file as multipart/form-data.")
+        raise ValidationError("Send the fields as multipart/form-data.")
     try:
         # Django reads a form only from a POST, and an append is a PUT.
-        is_post = request.method == "POST"
-        form, files = (
-            (request.POST, request.FILES)
-            if is_post
-            else request.parse_file_upload(request.META, request)
-        )
+        if request.method == "POST":
+            return request.POST, request.FILES
+        return request.parse_file_upload(request.META, request)
     except MultiPartParserError as error:
         raise ValidationError(f"The form cannot be read: {error}") from None
+
+
+def _is_retry(request: ApiRequest) -> bool:
+    return request.headers.get("X-Stainless-Retry-Count", "0") != "0"
+
+
+def _rows(request: ApiRequest, type: str, upload: "UploadedFile[Any]") -> services.Rows:
+    return services.Rows(type, cast(IO[bytes], upload.file), _is_retry(request))
+
+
+def _upload(request: ApiRequest) -> tuple[dict[str, str], services.Rows]:
+    form, files = _form(request)
     fields = {name: storable(str(value)) for name, value in form.items()}
     if fields.get("dataset_type") not in types.REQUIRED:
         raise ValidationError(f"dataset_type must be one of {', '.join(types.REQUIRED)}.")
     if len(uploads := files.getlist("file")) != 1:
         raise ValidationError("Send one file, in the part named file.")
-    is_retry = request.headers.get("X-Stainless-Retry-Count", "0") != "0"
-    return fields, services.Rows(fields["dataset_type"], cast(IO[bytes], uploads[0].file), is_retry)
+    return fields, _rows(request, fields["dataset_type"], uploads[0])
 
 
 @router.post(DATASETS, response=schemas.DatasetWritten, auth=WRITER)
@@ -205,4 +225,40 @@ def dataset_metadata(
 def delete_dataset(request: ApiRequest, agent_id: UUID, kind: Kind, dataset_name: str) -> object:
     link = services.get_link(_agent(request, agent_id), kind, storable(dataset_name))
     services.delete(actor=request.auth, link=link)
+    return {}
+
+
+@router.post("/agents/{agent_id}/evaluate", response=job_schemas.JobCreated, auth=WRITER)
+def create_job(request: ApiRequest, agent_id: UUID) -> object:
+    agent, (form, files) = _agent(request, agent_id), _form(request)
+    if len(uploads := files.getlist("evalset_file")) > 1:
+        raise ValidationError("Send one evalset_file.")
+    texts = ("evalset_name", "llm_model_id", "judge_model", "notes", "override_configuration")
+    asked = jobs.JobRequest(
+        metrics=form.getlist("metrics[]") + form.getlist("metrics"),
+        evalset_file=_rows(request, "evaluation_set", uploads[0]) if uploads else None,
+        file_name=(uploads[0].name or "") if uploads else "",
+        is_retry=_is_retry(request),
+        **{name: storable(form.get(name, "")) for name in texts},
+    )
+    job = jobs.start_job(actor=request.auth, agent=agent, asked=asked)
+    return job_schemas.JobCreated(id=job.id, run_id=job.run_id)
+
+
+@router.get(JOBS, response=job_schemas.JobList)
+def list_jobs(request: ApiRequest, agent_id: UUID) -> object:
+    """Newest first."""
+    found = jobs.jobs_of(_agent(request, agent_id))
+    return {"evaluation_rounds": [job_schemas.Round.of(settled(job)) for job in found]}
+
+
+@router.get(JOBS + "/{job_id}/metadata", response=job_schemas.JobMetadata)
+def job_metadata(request: ApiRequest, agent_id: UUID, job_id: UUID) -> object:
+    return job_schemas.JobMetadata.of(settled(jobs.get_job(_agent(request, agent_id), job_id)))
+
+
+@router.post(JOBS + "/{job_id}/cancel", response=dict[str, Any], auth=WRITER)
+def cancel_job(request: ApiRequest, agent_id: UUID, job_id: UUID) -> object:
+    """Changes nothing in a job that has ended."""
+    stop_run(run=jobs.get_job(_agent(request, agent_id), job_id).run)
     return {}

@@ -5,7 +5,8 @@ from typing import IO
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Func, QuerySet, TextField
+from django.db.models.expressions import RawSQL
 from django.http import Http404
 
 from apps.accounts.actors import Actor
@@ -17,9 +18,10 @@ from apps.benchmarks.models import Benchmark
 from apps.core.errors import ApiError
 from apps.datasets import selectors
 from apps.datasets import services as datasets
-from apps.datasets.files.columns import ColumnChoice
+from apps.datasets.files.columns import ColumnChoice, plain
 from apps.datasets.importing import Options, import_tasks
 from apps.runs.models import Run
+from apps.runs.services import stop_run
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ def get_link(agent: Agent, kind: str, name: str) -> AgentDataset:
     raise Http404(f"The agent has no {kind} dataset named “{name}”.")
 
 
-def _lock(agent: Agent) -> None:
-    Agent.objects.select_for_update(no_key=True).get(id=agent.id)
+def lock_agent(agent: Agent) -> Agent:
+    return Agent.objects.select_for_update(no_key=True).get(id=agent.id)
 
 
 @transaction.atomic
@@ -63,7 +65,7 @@ def create(*, actor: Actor, agent: Agent, kind: str, name: str, rows: Rows) -> A
         or not name.isprintable()
     ):
         raise ValidationError("A dataset's name has 1 to 200 characters, and none of / ? # % \\.")
-    _lock(agent)
+    lock_agent(agent)
     agent.dataset_links.filter(kind=kind, name=name, dataset__archived_at__isnull=False).delete()
     for existing in links_of(agent, kind).filter(name=name):
         if rows.is_retry and (existing.last_digest, existing.last_version) == (rows.digest(), 1):
@@ -78,7 +80,7 @@ def create(*, actor: Actor, agent: Agent, kind: str, name: str, rows: Rows) -> A
 
 @transaction.atomic
 def append(*, actor: Actor, agent: Agent, kind: str, name: str, rows: Rows) -> AgentDataset:
-    _lock(agent)
+    lock_agent(agent)
     link = get_link(agent, kind, name)
     if rows.type != link.type:
         raise ValidationError(f"This dataset was created as a {link.type}, not a {rows.type}.")
@@ -98,10 +100,25 @@ def _add(actor: Actor, link: AgentDataset, rows: Rows, message: str) -> AgentDat
         ColumnChoice("prompt", "reference"), check=partial(types.check_row, link.type)
     )
     import_tasks(dataset=link.dataset, file=rows.file, options=options)
+    _respell_required_names(link)
     version = datasets.save_version(dataset=link.dataset, author=actor.user, message=message)
     link.last_digest, link.last_version = rows.digest(), version.number
     link.save()
     return link
+
+
+def _respell_required_names(link: AgentDataset) -> None:
+    """An import keeps a column headed `Response` as it is, and readers look for `response`."""
+    added = selectors.written_in_draft(link.dataset).order_by()
+    keys = added.annotate(
+        name=Func("metadata", function="jsonb_object_keys", output_field=TextField())
+    )
+    for key in list(keys.values_list("name", flat=True).distinct()):
+        if (name := plain(key)) != key and name in types.REQUIRED[link.type]:
+            renamed = "(metadata - %s::text) || jsonb_build_object(%s::text, metadata -> %s::text)"
+            added.filter(metadata__has_key=key).exclude(metadata__has_key=name).update(
+                metadata=RawSQL(renamed, (key, name, key))
+            )
 
 
 @transaction.atomic
@@ -121,7 +138,9 @@ def delete(*, actor: Actor, link: AgentDataset) -> None:
 
 @transaction.atomic
 def delete_agent(*, actor: Actor, agent: Agent) -> None:
-    _lock(agent)
+    lock_agent(agent)
+    for run in Run.objects.filter(agent_job__agent=agent, finished_at=None):
+        stop_run(run=run)
     for link in agent.dataset_links.select_related("dataset"):
         delete(actor=actor, link=link)
     catalogue.archive_agent(actor=actor, agent=agent)
