@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.runs.views import evaluations, runs
+from apps.runs.views import evaluations, runs, trials
 
 app_name = "runs"
 urlpatterns = [
@@ -16,4 +16,6 @@ urlpatterns = [
     path("evaluations/runs/<uuid:run_id>/split/", runs.split, name="split"),
     path("evaluations/runs/<uuid:run_id>/stop/", runs.stop, name="stop"),
     path("evaluations/runs/<uuid:run_id>/tasks/<int:number>/", runs.task_in_run, name="task"),
+    path("datasets/<uuid:dataset_id>/criteria/try/", trials.trial_panel, name="try_on_dataset"),
+    path("datasets/tasks/<uuid:task_id>/criteria/try/", trials.trial_panel, name="try_on_task"),
 ]

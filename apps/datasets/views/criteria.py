@@ -15,8 +15,9 @@ from apps.core.pages import go_to
 from apps.datasets import selectors, services
 from apps.datasets.models import Dataset, Revision
 from apps.datasets.views.datasets import frame, get_dataset
+from apps.grading import library
 from apps.grading.definitions import parse_definition, parse_definitions
-from apps.grading.forms import CriterionForm
+from apps.grading.forms import SharableCriterionForm
 
 
 def _owner(
@@ -65,7 +66,11 @@ def edit_criterion(request: WorkspaceRequest, **owner: UUID) -> HttpResponse:
     dataset, task = _owner(request, **owner)
     name = request.GET.get("name", "")
     existing = _named(dataset, task, name)
-    form = CriterionForm(posted(request), initial=existing)
+    organization = request.actor.organization
+    # The entry may be gone by the time that the form is sent, which must not lose the copy.
+    key = request.GET.get("from", "") if request.method == "GET" else ""
+    initial = existing or library.copy_of(organization, key)
+    form = SharableCriterionForm(posted(request), initial=initial)
     seen = _stamp(existing)
     if form.is_valid():
         with errors_on(form), transaction.atomic():
@@ -78,8 +83,16 @@ def edit_criterion(request: WorkspaceRequest, **owner: UUID) -> HttpResponse:
                 replacing=name,
                 definition=form.definition(),
             )
+            if form.cleaned_data["share"]:
+                library.save(actor=request.actor, definition=form.definition())
             return _back(request, dataset, task)
-    context = {"form": form, "task": task, "existing": existing, "seen": seen}
+    context = {
+        "form": form,
+        "task": task,
+        "existing": existing,
+        "seen": seen,
+        "library": [] if existing else library.entries(organization),
+    }
     return render(request, "datasets/criterion_form.html", frame(dataset) | context)
 
 
