@@ -16,6 +16,8 @@ WORK = {
     "Datasets": "datasets:list",
     "Traces": "traces:list",
     "Agents": "overview:agents",
+    "Skills": "overview:skills",
+    "Criteria": "grading:library",
 }
 SETTINGS = {
     "General": "accounts:general",

@@ -1,6 +1,7 @@
 import re
 from datetime import timedelta
 from typing import Any
+from urllib.parse import urlsplit
 
 from django import forms
 from django.contrib.auth.password_validation import validate_password
@@ -17,6 +18,7 @@ from apps.accounts.models import (
     Organization,
     Role,
 )
+from apps.core.addresses import validate_address
 from apps.core.days import midnight
 from apps.core.forms import DateField, NamedChoice, NamedChoices
 
@@ -64,7 +66,7 @@ class DeploymentForm(forms.ModelForm[Deployment]):
         model = Deployment
         fields = (
             *("evals_enabled", "python_criteria_enabled", "task_engine"),
-            *("personal_key_rate", "service_key_rate", "refuses_overruns"),
+            *("personal_key_rate", "service_key_rate", "refuses_overruns", "allowed_addresses"),
         )
         labels = {
             "evals_enabled": "Evals",
@@ -78,7 +80,22 @@ class DeploymentForm(forms.ModelForm[Deployment]):
             "python_criteria_enabled": "Lets members grade answers with their own sandboxed code.",
             "task_engine": "Plain makes one model call a task, and allows no criteria.",
             "refuses_overruns": "Otherwise they are only recorded in the audit log.",
+            "allowed_addresses": (
+                "Where members may point agent endpoints and MCP servers. One on each line, "
+                "such as https://agents.example.com:8443."
+            ),
         }
+        widgets = {"allowed_addresses": forms.Textarea({"rows": 3, "class": "mono"})}
+
+    def clean_allowed_addresses(self) -> str:
+        addresses = [each.rstrip("/") for each in self.cleaned_data["allowed_addresses"].split()]
+        for address in addresses:
+            validate_address(address)
+            if urlsplit(address).path or "*" in address:
+                raise forms.ValidationError(
+                    f"“{address[:80]}” must be one host, with no path. All its paths are allowed."
+                )
+        return "\n".join(dict.fromkeys(addresses))
 
 
 class MemberForm(forms.Form):

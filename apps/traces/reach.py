@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Capability, Workspace
+from apps.agents.models import Agent
 from apps.traces.models import Session, Source, Turn
 
 
@@ -19,11 +21,11 @@ class Reach:
 
     @classmethod
     def of(cls, actor: Actor, workspaces: Workspace | Iterable[Workspace] | None = None) -> Self:
-        """With no right to all traces, a member reads their own chats and the calls of runs."""
+        """With no right to all traces, a member reads their chats, their agents' and runs'."""
         theirs = Q()
         if not actor.can(Capability.READ_TRACES):
             own = Q(user_id__iexact=actor.user.email) | Q(user_id=str(actor.user.id))
-            theirs = own | ~Q(source=Source.REAL)
+            theirs = own | _with_agents_of(actor) | ~Q(source=Source.REAL)
         if actor.agent_scope:
             theirs &= Q(agent__in=actor.agent_scope, source=Source.REAL)
         if isinstance(workspaces, Workspace):
@@ -47,3 +49,9 @@ class Reach:
             return Q()
         others = Turn.objects.filter(session_id=OuterRef(session)).exclude(self.theirs)
         return self.theirs & ~Q(Exists(others))
+
+
+def _with_agents_of(actor: Actor) -> Q:
+    """By id, never by name: anyone can give an agent the name that another's traces carry."""
+    facet = Concat(Value("metadata.agent_id="), "id", output_field=TextField())
+    return Q(facets__overlap=Agent.objects.filter(owner=actor.user).values_list(facet))

@@ -1,17 +1,19 @@
 from evals_site.client.command import Command
-from evals_site.client.commands import benchmarks, datasets, runs, traces
+from evals_site.client.commands import agents, benchmarks, datasets, runs, traces
 
 GROUPS = {
     "datasets": "Import, edit and save datasets.",
     "datasets items": "The tasks of a dataset.",
     "criteria": "What grades a dataset's answers.",
+    "agents": "What answers tasks: built in, over HTTP, or recorded.",
+    "skills": "Folders of instructions for agents, and their versions.",
     "benchmark": "Evaluations: datasets, and the values to compare on them.",
     "runs": "Start, watch and stop runs.",
     "traces": "Real work: list, read and import it, and see what it cost.",
 }
 COMMANDS = [
     each
-    for module in (runs, datasets, benchmarks, traces)
+    for module in (runs, datasets, agents, benchmarks, traces)
     for each in vars(module).values()
     if isinstance(each, Command)
 ]
