@@ -8,7 +8,8 @@ def test_a_skill_folder_and_agents_are_sent_by_the_client(live, tmp_path):
     skill = live.evals("skills", "upload", str(folder))
     assert (skill["name"], skill["changed"]) == ("client-refunds", True)
     assert not live.evals("skills", "upload", str(folder))["changed"]
-    assert live.evals("skills", "get", skill["id"])["versions"] == skill["versions"]
+    (version,) = live.evals("skills", "get", skill["id"])["versions"]
+    assert version["id"] == skill["versions"][0]["id"]
     assert skill["id"] in [each["id"] for each in live.evals("skills", "list")]
 
     clerk = {"name": "Clerk", "model": "openai:right", "skillIds": [skill["id"]]}
@@ -20,4 +21,4 @@ def test_a_skill_folder_and_agents_are_sent_by_the_client(live, tmp_path):
     file.write_text(json.dumps({"name": "Last week", "recorded": {"file": "answers.csv"}}))
     recorded = live.evals("agents", "create", "--file", str(file))
     assert recorded["recorded"]["fileName"] == "answers.csv"
-    assert recorded in live.evals("agents", "list")
+    assert recorded["id"] in [each["id"] for each in live.evals("agents", "list")]

@@ -160,3 +160,12 @@ def test_the_client_leaves_hidden_files_and_links_out_of_a_folder(tmp_path):
     (folder / "link").symlink_to(folder / ".env")
     with ZipFile(zip_folder(folder, tmp_path)) as archive:
         assert sorted(archive.namelist()) == ["refunds/SKILL.md", "refunds/notes/a.md"]
+
+
+def test_the_lists_and_the_first_version_name_what_is_there(pages, workspace, skill):
+    factories.make_agent(workspace).skills.add(skill)
+    assert "refunds" in pages.get(reverse("overview:skills", args=[workspace.slug])).text
+    assert "Clerk" in pages.get(reverse("overview:agents", args=[workspace.slug])).text
+    assert "Clerk" in pages.get(url("skill", skill)).text
+    assert "notes/a.txt" in pages.get(url("skill_version", skill, 1)).text
+    assert pages.get(url("skill_version", skill, 1), {"from": 9}).status_code == 404

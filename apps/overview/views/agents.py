@@ -23,8 +23,8 @@ from apps.overview.agent_forms import TOOLS, AgentForm
 @require_GET
 def agent_list(request: WorkspaceRequest) -> HttpResponse:
     in_use = Q(dataset_links__dataset__archived_at=None)
-    found = catalogue.agents(request.workspace)
-    found = found.annotate(dataset_count=Count("dataset_links", filter=in_use))
+    dataset_count = Count("dataset_links", filter=in_use)
+    found = catalogue.agents(request.workspace).annotate(dataset_count=dataset_count)
     page = keyset_page(found, order=["name", "id"], cursor=request.GET.get("cursor"))
     return render(request, "overview/agents.html", {"page": page})
 
