@@ -2,9 +2,14 @@
 
 import argparse
 
-from bench import datasets, runs, traces
+from bench import criteria, datasets, runs, traces
 
-SUITES = {"runs": runs.measure, "traces": traces.measure, "datasets": datasets.measure}
+SUITES = {
+    "runs": runs.measure,
+    "criteria": criteria.measure,
+    "traces": traces.measure,
+    "datasets": datasets.measure,
+}
 
 
 def main():

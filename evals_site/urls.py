@@ -9,7 +9,7 @@ from evals_site.api import agents_api, evals_api, manage_api
 
 in_workspace = [
     path("", include(f"apps.{app}.urls"))
-    for app in ("accounts", "agents", "traces", "engine", "datasets", "runs", "overview")
+    for app in ("accounts", "agents", "traces", "engine", "grading", "datasets", "runs", "overview")
 ]
 
 urlpatterns = [

@@ -58,6 +58,7 @@ class Deployment(models.Model):
     personal_key_rate = models.PositiveIntegerField(default=7500, validators=[MinValueValidator(1)])
     service_key_rate = models.PositiveIntegerField(default=2500, validators=[MinValueValidator(1)])
     refuses_overruns = models.BooleanField(default=True)
+    allowed_addresses = models.TextField(blank=True)
 
 
 class Organization(PublicModel):

@@ -1,7 +1,9 @@
 from django.db import models
 
 from apps.agents.models import Agent
+from apps.core.models import PublicModel
 from apps.datasets.models import Dataset
+from apps.runs.models import Run
 
 
 class AgentDataset(models.Model):
@@ -22,3 +24,15 @@ class AgentDataset(models.Model):
         constraints = (
             models.UniqueConstraint(fields=["agent", "kind", "name"], name="agent_dataset_unique"),
         )
+
+
+class EvaluationJob(PublicModel):
+    """An ordinary run, as the agent API's clients see it."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="jobs")
+    run = models.OneToOneField(Run, models.CASCADE, related_name="agent_job")
+    metrics = models.JSONField()
+    notes = models.TextField(blank=True)
+    request_digest = models.CharField(max_length=64)  # To know a client's retry.
+    results_name = models.CharField(max_length=200)
+    results_saved_at = models.DateTimeField(null=True)

@@ -42,12 +42,48 @@ class Provider(PublicModel):
         )
 
 
+class Skill(WorkspaceModel):
+    name = models.CharField(max_length=64)
+    description = models.TextField(blank=True)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    latest_version = models.PositiveIntegerField(default=0)
+    archived_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=["workspace", "name"],
+                condition=models.Q(archived_at=None),
+                name="skill_name_unique",
+            ),
+        )
+
+
+class SkillVersion(PublicModel):
+    """A saved state of a skill's folder. It never changes."""
+
+    skill = models.ForeignKey(Skill, models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    message = models.CharField(max_length=500, blank=True)
+    author = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    instructions = models.TextField()  # The whole of SKILL.md.
+    files = models.JSONField(default=list)  # The others, as `FileRef`s named by their paths.
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["skill", "number"], name="skill_version_unique"),
+        )
+
+
 class Agent(WorkspaceModel):
     name = models.CharField(max_length=200)
     description = models.TextField(blank=True)
     owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     model = models.CharField(max_length=300, blank=True)
     instructions = models.TextField(blank=True)
+    skills = models.ManyToManyField(Skill, related_name="agents")
+    setup = models.JSONField(default=dict)  # A `specs.Setup`.
+    encrypted_headers = models.JSONField(default=dict)  # By address.
     settings = models.JSONField(default=dict)  # What the agent API's clients store with it.
     archived_at = models.DateTimeField(null=True)
 

@@ -8,6 +8,8 @@ from apps.datasets.models import Dataset
 
 class Axis(models.TextChoices):
     MODEL = "model", "Model"
+    AGENT = "agent", "Agent"
+    SKILL_VERSION = "skill_version", "Skill version"
 
 
 class Benchmark(WorkspaceModel):
@@ -15,7 +17,10 @@ class Benchmark(WorkspaceModel):
 
     name = models.CharField(max_length=200)
     axis = models.CharField(max_length=20, choices=Axis, default=Axis.MODEL)
+    # What was chosen, which each run looks up afresh; and what that came to the last time.
+    choices = models.JSONField()
     axis_values = models.JSONField()
+    criteria = models.JSONField(default=list)  # Added to those of its datasets.
     judge_model = models.CharField(max_length=300, blank=True)
     threshold = models.FloatField(null=True)
     run_count = models.PositiveIntegerField(default=0)

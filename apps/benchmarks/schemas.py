@@ -5,6 +5,7 @@ from uuid import UUID
 from pydantic import Field
 
 from apps.agents.specs import AgentSpec
+from apps.benchmarks.axes import Choices
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design
 from apps.core.api import Input, Name, Schema
@@ -14,7 +15,11 @@ ModelName = Annotated[str, Field(max_length=300)]
 
 class DesignIn(Input):
     name: Name
-    models: list[ModelName]
+    models: list[ModelName] = []
+    agent_ids: list[UUID] = []
+    skill_version_ids: list[UUID | None] = Field(default=[], description="null is no skill")
+    base_agent_id: UUID | None = None
+    recorded_column: str = Field(default="", max_length=200)
     instructions: str = Field(default="", max_length=200_000)
     judge_model: ModelName | None = None
     threshold: float | None = Field(default=None, ge=0, le=100)
@@ -23,8 +28,7 @@ class DesignIn(Input):
         return Design(
             name=self.name,
             dataset_ids=dataset_ids,
-            models=self.models,
-            instructions=self.instructions,
+            choices=Choices.model_validate(self),
             judge_model=self.judge_model or "",
             threshold=self.threshold,
         )

@@ -11,7 +11,7 @@ from apps.accounts import audit
 from apps.accounts.actors import Actor
 from apps.accounts.models import User, Workspace
 from apps.core.ids import new_id
-from apps.datasets import selectors
+from apps.datasets import expected_files, selectors
 from apps.datasets.content import FILE_SIDES, TaskContent, check_files, key_of, same_content
 from apps.datasets.models import Dataset, Revision, RevisionQuerySet, Version
 from apps.grading.definitions import Definition, as_stored, name_key, parse_definitions
@@ -105,6 +105,8 @@ def _write(dataset: Dataset, task_id: UUID, position: int, content: TaskContent)
         raise ValidationError({"prompt": "A task needs a prompt."})
     for side in FILE_SIDES:
         check_files(getattr(content, side))
+    if content.expected_files:
+        expected_files.check_task(content.prompt, [*dataset.draft_criteria, *content.criteria])
     content = content._replace(key=key_of(content.metadata), golden=content.golden or None)
     return Revision.objects.create(
         dataset=dataset,
@@ -162,6 +164,8 @@ def set_criteria(*, dataset: Dataset, definitions: Iterable[Definition]) -> None
     lock(dataset)
     before, dataset.draft_criteria = dataset.draft_criteria, as_stored(definitions)
     check_may_save(dataset.draft_criteria, before=before)
+    if added := [each for each in dataset.draft_criteria if each not in before]:
+        expected_files.check_tasks(selectors.draft_tasks(dataset), added)
     dataset.save(update_fields=["draft_criteria"])
 
 
@@ -205,6 +209,7 @@ def save_version(*, dataset: Dataset, author: User | None, message: str = "") ->
     task_count = selectors.draft_tasks(dataset).count()
     if not task_count:
         raise ValidationError("Add a task before you save this dataset.")
+    expected_files.check_tasks(selectors.draft_tasks(dataset), dataset.draft_criteria)
     if author and (removed := selectors.unsaved_changes(dataset).removed):
         counts = {"tasks": removed, "version": dataset.draft_version}
         audit.record_for(

@@ -2,27 +2,29 @@
 
 import asyncio
 import random
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.conf import settings
 from django.utils import timezone
 
 from apps.agents.prices import PriceBook, Usage
 from apps.agents.providers import Model, ProviderConfig
-from apps.core.messages import Message, ToolCall
+from apps.core.messages import ToolCall
 from apps.core.text import storable, storable_json
 from apps.engine.clients import client_for
 from apps.engine.failures import CallError, Cause, explain_failure
+from apps.engine.prompts import Prompt
 from apps.engine.recording import Recording
 from apps.traces.spans import Span
 
 if TYPE_CHECKING:
-    from pydantic_ai.messages import ModelMessage, ModelResponse
+    from pydantic_ai.messages import ModelResponse
 
+T = TypeVar("T")
 DEFAULT_TIMEOUT = 300
 
 
@@ -41,16 +43,24 @@ class Reply:
     text: str
     tool_calls: list[ToolCall]
     seconds: float
+    response: "ModelResponse"
 
 
 async def call_model(
-    model: Model, messages: Sequence[Message], recording: Recording, patience: Patience
+    model: Model, prompt: Prompt, recording: Recording, patience: Patience
 ) -> Reply:
+    async def call() -> Reply:
+        async with _provider_limit(model.provider), worker_limit():
+            return await _try_once(model, prompt, recording, patience.timeout)
+
+    return await with_retries(call, patience)
+
+
+async def with_retries(call: Callable[[], Awaitable[T]], patience: Patience) -> T:
     waited, tries = 0.0, 0
     while True:
         try:
-            async with _provider_limit(model.provider), _worker_limit():
-                return await _try_once(model, messages, recording, patience.timeout)
+            return await call()
         except CallError as error:
             tries += 1
             if error.cause is not Cause.OUTAGE or patience.tries == 1:
@@ -68,7 +78,7 @@ async def call_model(
 
 
 @cache
-def _worker_limit() -> asyncio.Semaphore:
+def worker_limit() -> asyncio.Semaphore:
     # It admits in order of arrival, so a huge run cannot starve a small one.
     return asyncio.Semaphore(settings.WORKER_CONCURRENCY)
 
@@ -79,17 +89,19 @@ def _provider_limit(provider: ProviderConfig) -> AbstractAsyncContextManager[Non
     return asyncio.Semaphore(limit) if limit else nullcontext()
 
 
-async def _try_once(
-    model: Model, messages: Sequence[Message], recording: Recording, timeout: float
-) -> Reply:
+async def _try_once(model: Model, prompt: Prompt, recording: Recording, timeout: float) -> Reply:
     from pydantic_ai.direct import model_request
+    from pydantic_ai.models import ModelRequestParameters
 
-    span = recording.start_call(model, messages)
+    tools = ModelRequestParameters(function_tools=prompt.tools) if prompt.tools else None
+    span = recording.start_call(model, prompt)
     try:
         client = client_for(model)
         span.started_at = timezone.now()  # After the first call's import of the SDK.
         async with asyncio.timeout(timeout):
-            response = await model_request(client, _for_client(messages), instrument=False)
+            response = await model_request(
+                client, prompt.for_client(), model_request_parameters=tools, instrument=False
+            )
     except asyncio.CancelledError:
         span.error = "Cancelled before the reply came."
         raise
@@ -103,20 +115,6 @@ async def _try_once(
     finally:
         span.ended_at = timezone.now()
     return _read_reply(response, span, recording.prices, model.provider)
-
-
-def _for_client(messages: Sequence[Message]) -> "list[ModelMessage]":
-    from pydantic_ai import messages as wire
-
-    converted: list[ModelMessage] = []
-    for message in messages:
-        role, text = message["role"], message["content"]
-        if role == "assistant":
-            converted.append(wire.ModelResponse([wire.TextPart(text)]))
-        else:
-            part = wire.SystemPromptPart(text) if role == "system" else wire.UserPromptPart(text)
-            converted.append(wire.ModelRequest([part]))
-    return converted
 
 
 def _read_reply(
@@ -148,4 +146,4 @@ def _read_reply(
     span.detail["attributes"]["gen_ai.output.messages"] = [
         {"role": "assistant", "parts": parts, "finish_reason": response.finish_reason}
     ]
-    return Reply(text, tool_calls, (span.ended_at - span.started_at).total_seconds())
+    return Reply(text, tool_calls, (span.ended_at - span.started_at).total_seconds(), response)

@@ -42,7 +42,7 @@ def explain_failure(model: Model, error: Exception) -> CallError:
     else:
         cause = Cause.REFUSED
 
-    said = _provider_message(getattr(error, "body", None)) or _deepest_message(error)
+    said = _provider_message(getattr(error, "body", None)) or deepest_message(error)
     said = model.provider.without_secret(said)
     what = f"answered {status}" if status else "failed"
     message = f"{model} {what}: {excerpt(storable(said), 600)}"
@@ -56,8 +56,10 @@ def _provider_message(body: Any) -> str:
     return body if isinstance(body, str) else ""
 
 
-def _deepest_message(error: BaseException) -> str:
+def deepest_message(error: BaseException) -> str:
     """The SDKs say only "Connection error."; the reason is further down the chain."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
     messages = [str(error) or type(error).__name__]
     while error.__cause__:
         error = error.__cause__

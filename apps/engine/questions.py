@@ -7,20 +7,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from apps.core.messages import Message
+from apps.core.stored_files import FileRef
 
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
 
 
 @dataclass(frozen=True)
 class Question:
-    """It has no field for the expected answer, metadata or criteria, so none can leak."""
+    """It has no field for the expected answer or files, metadata or criteria: none can leak."""
 
     messages: Sequence[Message]
     context: Mapping[str, Any]
+    input_files: Sequence[FileRef] = ()
 
-    def with_instructions(self, instructions: str) -> list[Message]:
+    def with_instructions(self, instructions: str, more: Sequence[str] = ()) -> list[Message]:
         """The messages to send: instructions and context first, as one system message."""
-        sections = [PLACEHOLDER.sub(self._fill, instructions)]
+        sections = [PLACEHOLDER.sub(self._fill, instructions), *more]
         used = set(PLACEHOLDER.findall(instructions))
         for name in ("guideline", "knowledge"):
             if self.context.get(name) and name not in used:

@@ -1,9 +1,12 @@
 """Every paid call becomes a span, under OpenTelemetry's GenAI names."""
 
+import asyncio
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
@@ -12,6 +15,8 @@ from apps.agents.prices import PriceBook, vendor_of
 from apps.agents.providers import Model
 from apps.core.ids import new_id
 from apps.core.messages import Message
+from apps.engine.failures import CallError
+from apps.engine.prompts import Prompt, traced
 from apps.traces.models import Kind
 from apps.traces.spans import Span, sum_known
 from apps.traces.summaries import session_id_of
@@ -26,6 +31,9 @@ class Recording:
     prices: PriceBook
     trace_id: UUID = field(default_factory=new_id)
     spans: list[Span] = field(default_factory=list)
+    facts: dict[str, str] = field(default_factory=dict)
+    facets: list[str] = field(default_factory=list)
+    root: Span | None = None
 
     @property
     def session_id(self) -> UUID | None:
@@ -38,34 +46,65 @@ class Recording:
 
     @property
     def unpriced_calls(self) -> int:
-        return sum(span.cost is None and not span.error for span in self.spans)
+        paid = (span for span in self.spans if span.kind == Kind.MODEL or span.has_usage)
+        return sum(span.cost is None and not span.error for span in paid)
 
-    def start_call(self, model: Model, messages: Sequence[Message]) -> Span:
+    def start(self, name: str, kind: str, attributes: dict[str, Any]) -> Span:
         now = timezone.now()
         span = Span(
             trace_id=self.trace_id,
             span_id=random.getrandbits(63) or 1,
-            name=f"chat {model.name}",
-            kind=Kind.MODEL,
+            parent_id=self.root.span_id if self.root else None,
+            name=name[:200],
+            kind=kind,
             started_at=now,
             ended_at=now,
-            provider=vendor_of(model.provider),
-            model=model.name,
-            requested_model=model.name,
-            facts={"agent": self.agent[:200]},
-            detail={
-                "attributes": {
-                    "gen_ai.operation.name": "chat",
-                    "gen_ai.request.model": model.name,
-                    "gen_ai.input.messages": [
-                        {
-                            "role": each["role"],
-                            "parts": [{"type": "text", "content": each["content"]}],
-                        }
-                        for each in messages
-                    ],
-                }
-            },
+            facts={"agent": self.agent[:200], **self.facts},
+            facets=self.facets,
+            detail={"attributes": attributes},
         )
         self.spans.append(span)
         return span
+
+    def start_call(self, model: Model, prompt: Prompt) -> Span:
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.request.model": model.name,
+            "gen_ai.input.messages": prompt.for_trace(),
+        }
+        span = self.start(f"chat {model.name}", Kind.MODEL, attributes)
+        span.provider = vendor_of(model.provider)
+        span.model = span.requested_model = model.name
+        return span
+
+    @contextmanager
+    def step(self, name: str, kind: str, attributes: dict[str, Any]) -> Iterator[Span]:
+        span = self.start(name, kind, attributes)
+        try:
+            yield span
+        except CallError as error:
+            span.error = error.message
+            raise
+        except asyncio.CancelledError:
+            span.error = "Cancelled before it ended."
+            raise
+        finally:
+            span.ended_at = timezone.now()
+
+    @contextmanager
+    def whole_request(self, messages: Sequence[Message]) -> Iterator[Span]:
+        """The span that an agent's steps hang from. A caller may have opened it already."""
+        if self.root:
+            yield self.root
+            return
+        attributes = {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.input.messages": traced(messages),
+        }
+        with self.step(self.agent, Kind.AGENT, attributes) as self.root:
+            yield self.root
+
+    def answered(self, text: str) -> None:
+        assert self.root
+        said = traced([{"role": "assistant", "content": text}])
+        self.root.detail["attributes"]["gen_ai.output.messages"] = said

@@ -3,6 +3,7 @@ from apps.agents.prices import PriceBook
 from apps.agents.providers import find_model, providers_of
 from apps.engine import loop
 from apps.engine.calls import Patience, Reply, call_model
+from apps.engine.prompts import Prompt
 from apps.engine.recording import Recording
 from apps.traces.models import Source
 from apps.traces.store import store_own_spans
@@ -14,7 +15,7 @@ def try_model(*, workspace: Workspace, name: str) -> Reply:
     recording = Recording(workspace.id, name, PriceBook.of(workspace.organization_id))
     call = call_model(
         model,
-        [{"role": "user", "content": "Reply with the word OK."}],
+        Prompt([{"role": "user", "content": "Reply with the word OK."}]),
         recording,
         Patience(timeout=30, tries=1),
     )

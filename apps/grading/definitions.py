@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from symtable import symtable
 from typing import Annotated, Any, Literal, Self
 
 import regex
@@ -22,7 +23,13 @@ MATCHES = {
     "regex": "Matches a regular expression",
     "tool_called": "Calls a tool",
 }
-KINDS = {"exact_match": "Exact match", "llm_judge": "LLM judge"}
+KINDS = {
+    "exact_match": "Exact match",
+    "llm_judge": "LLM judge",
+    "agent_judge": "Agent judge",
+    "code_verifier": "Python",
+}
+OPEN_FILES = ("agent_judge", "code_verifier")
 Match = Literal["equals", "number", "json", "contains", "not_contains", "regex", "tool_called"]
 
 
@@ -48,6 +55,10 @@ class Criterion(Input):
 
     @property
     def needs_expected_answer(self) -> bool:
+        return False
+
+    @property
+    def needs_tool_calls(self) -> bool:
         return False
 
 
@@ -79,14 +90,17 @@ class ExactMatch(Criterion):
         return self.match in ("equals", "number", "json")
 
     @property
+    def needs_tool_calls(self) -> bool:
+        return self.match == "tool_called"
+
+    @property
     def summary(self) -> str:
         subject = self.text or self.tool
         case = ", in any letter case" if self.ignore_case else ""
         return MATCHES[self.match] + (f": {subject}" if subject else "") + case
 
 
-class LlmJudge(Criterion):
-    kind: Literal["llm_judge"] = "llm_judge"
+class Judge(Criterion):
     instructions: Annotated[
         str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)
     ]
@@ -98,7 +112,44 @@ class LlmJudge(Criterion):
         return self.instructions
 
 
-Definition = Annotated[ExactMatch | LlmJudge, Field(discriminator="kind")]
+class LlmJudge(Judge):
+    kind: Literal["llm_judge"] = "llm_judge"
+
+
+class AgentJudge(Judge):
+    kind: Literal["agent_judge"] = "agent_judge"
+    max_steps: int = Field(default=20, ge=2, le=100)
+
+
+class CodeVerifier(Criterion):
+    kind: Literal["code_verifier"] = "code_verifier"
+    code: str = Field(max_length=100_000)
+    seconds: float = Field(default=10, gt=0, le=120)
+
+    @model_validator(mode="after")
+    def defines_check(self) -> Self:
+        try:
+            names = symtable(self.code, "criterion", "exec").get_identifiers()
+        except SyntaxError as error:
+            raise _problem("code", f"Line {error.lineno or 1}: {error.msg}.") from None
+        except (ValueError, RecursionError, MemoryError):
+            raise _problem("code", "This cannot be read as Python.") from None
+        if "check" not in names:
+            raise _problem("code", "Define a function check(answer, task).")
+        return self
+
+    @property
+    def needs_tool_calls(self) -> bool:
+        return "tool_calls" in self.code
+
+    @property
+    def summary(self) -> str:
+        return self.code
+
+
+Definition = Annotated[
+    ExactMatch | LlmJudge | AgentJudge | CodeVerifier, Field(discriminator="kind")
+]
 _adapter: TypeAdapter[Definition] = TypeAdapter(Definition)
 
 FALLBACK_EQUALS = ExactMatch(name="Equals the expected answer")

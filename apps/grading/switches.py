@@ -26,3 +26,9 @@ def _check(criteria: Stored, refusal: str) -> None:
             f"The criterion “{criteria[0]['name']}” {refusal}: this deployment's task engine is "
             "plain, which grades against the expected answer alone."
         )
+    for criterion in criteria:
+        if criterion["kind"] == "code_verifier" and not switches().python_criteria_enabled:
+            raise ValidationError(
+                f"The criterion “{criterion['name']}” {refusal}: Python criteria are off. "
+                "The deployment's administrator turns them on under Settings, Deployment."
+            )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from apps.core.messages import Message, ToolCall
+from apps.engine.files import Folder, TaskFiles
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,12 @@ class Evidence:
     expected: str | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
     tool_calls: Sequence[ToolCall] = ()
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    files: TaskFiles | None = None
+    passages: Sequence[str] = ()
+
+    async def folders(self) -> dict[str, Folder]:
+        return await self.files.load() if self.files else {}
 
 
 @dataclass(frozen=True)

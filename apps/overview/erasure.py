@@ -99,7 +99,7 @@ def _blank(workspace: Workspace, revisions: QuerySet[Revision]) -> None:
         grades.update(reason=ERASED, session_id=None)
         attempts.exclude(answer=None).update(answer=ERASED)
         attempts.exclude(error="").update(error=ERASED)
-        attempts.update(tool_calls=None, session_id=None)
+        attempts.update(tool_calls=None, output_files=None, session_id=None, trace_id=None)
         revisions.update(
             prompt=ERASED, golden=ERASED, earlier_messages=[], context={}, metadata={}, origin=None
         )

@@ -8,12 +8,13 @@ from django.db.models import Count, Q
 
 from apps.agents.providers import ProviderConfig, find_model
 from apps.core.text import counted, excerpt
+from apps.datasets import expected_files
 from apps.datasets.models import Version
 from apps.grading.definitions import (
     FALLBACK_EQUALS,
     FALLBACK_JUDGE,
     Definition,
-    LlmJudge,
+    Judge,
     parse_definitions,
 )
 from apps.grading.switches import check_may_run
@@ -25,29 +26,39 @@ def criteria_for(shared: Sequence[Any], own: Sequence[Any], judge_model: str) ->
     return list(distinct.values()) or [FALLBACK_JUDGE if judge_model else FALLBACK_EQUALS]
 
 
-def criteria_sets(version: Version, judge_model: str) -> Iterator[tuple[Any, list[Definition]]]:
+def criteria_sets(
+    version: Version, judge_model: str, added: Sequence[Any] = ()
+) -> Iterator[tuple[Any, list[Definition]]]:
     """Each group of a version's tasks that share their criteria, with those criteria."""
     groups = version.tasks().values("criteria")
     for group in groups.annotate(tasks=Count("*"), unanswered=Count("id", filter=Q(golden=None))):
-        yield group, criteria_for(version.criteria, group["criteria"], judge_model)
+        yield group, criteria_for([*version.criteria, *added], group["criteria"], judge_model)
 
 
 def check_gradable(
-    version: Version, *, judge_model: str, providers: Mapping[str, ProviderConfig]
+    version: Version,
+    added: Sequence[Any],
+    judge_model: str,
+    providers: Mapping[str, ProviderConfig],
 ) -> int:
     """Refuses a version that cannot be graded. Returns how many of its tasks have no criteria."""
-    for task in version.tasks().exclude(input_files=[], expected_files=[])[:1]:
+    shared = [*version.criteria, *added]
+    if added:
+        expected_files.check_tasks(version.tasks(), added)
+    for task in (
+        () if shared else version.tasks().filter(criteria=[]).exclude(expected_files=[])[:1]
+    ):
         raise ValidationError(
-            f"In {version.dataset.name}, the task “{excerpt(task.prompt)}” has files, "
-            "which a bare model cannot open and these criteria cannot grade."
+            f"In {version.dataset.name}, the task “{excerpt(task.prompt)}” has expected files and "
+            "no criterion to grade it by. Add an agent judge or a Python criterion."
         )
     without_criteria = 0
-    for group, criteria in criteria_sets(version, judge_model):
-        check_may_run([*version.criteria, *group["criteria"]], version.dataset.name)
-        is_fallback = not version.criteria and not group["criteria"]
+    for group, criteria in criteria_sets(version, judge_model, added):
+        check_may_run([*shared, *group["criteria"]], version.dataset.name)
+        is_fallback = not shared and not group["criteria"]
         without_criteria += group["tasks"] * is_fallback
         for criterion in criteria:
-            if isinstance(criterion, LlmJudge):
+            if isinstance(criterion, Judge):
                 if not (criterion.model or judge_model):
                     problem = f"The criterion “{criterion.name}” needs a judge model."
                     raise ValidationError({"judge_model": f"{problem} Name one (--judge-model)."})

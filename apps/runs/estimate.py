@@ -13,10 +13,11 @@ from django.utils import timezone
 from apps.accounts.models import Workspace
 from apps.agents.prices import PriceBook, Usage, vendor_of
 from apps.agents.providers import find_model, providers_of
+from apps.agents.specs import AgentSpec
 from apps.benchmarks.services import Design
 from apps.datasets import selectors
 from apps.datasets.models import Version
-from apps.grading.definitions import LlmJudge
+from apps.grading.definitions import Judge
 from apps.grading.llm_judge import PROMPT
 from apps.grading.statistics.intervals import detectable_difference
 from apps.runs.criteria import criteria_sets
@@ -38,23 +39,27 @@ class Estimate:
     unpriced: list[str]
     detectable: float | None
     with_unsaved_changes: Sequence[str]
+    values: int
+    is_least: bool  # Tools and endpoints make calls that cannot be foreseen.
 
 
 def estimate(*, workspace: Workspace, design: Design, repeats: int) -> Estimate:
     datasets = list(selectors.datasets(workspace).filter(id__in=design.dataset_ids))
     versions = list(filter(None, map(selectors.latest_version, datasets)))
     calls: Counter[tuple[str, Usage]] = Counter()
-    judge_calls = 0
+    judge_calls, specs = 0, _specs(workspace, design)
+    is_least = any(spec.tools or spec.addresses for spec in specs)
     for version in versions:
         prompt = _mean_prompt_tokens(version)
-        asked = Usage(prompt + len(design.instructions) // CHARACTERS_A_TOKEN, ANSWER_TOKENS)
-        for name in design.models:
-            calls[name, asked] += version.task_count * repeats
+        for spec in (each for each in specs if each.kind == "built_in"):
+            asked = Usage(prompt + len(spec.instructions) // CHARACTERS_A_TOKEN, ANSWER_TOKENS)
+            calls[spec.model, asked] += version.task_count * repeats
         for group, criteria in criteria_sets(version, design.judge_model):
-            for judge in (each for each in criteria if isinstance(each, LlmJudge)):
+            for judge in (each for each in criteria if isinstance(each, Judge)):
+                is_least |= judge.kind == "agent_judge"
                 framing = len(PROMPT + judge.instructions) // CHARACTERS_A_TOKEN
                 usage = Usage(framing + prompt + ANSWER_TOKENS, VERDICT_TOKENS)
-                count = group["tasks"] * len(design.models) * repeats
+                count = group["tasks"] * len(specs) * repeats
                 calls[judge.model or design.judge_model, usage] += count
                 judge_calls += count
 
@@ -71,18 +76,27 @@ def estimate(*, workspace: Workspace, design: Design, repeats: int) -> Estimate:
         else:
             unpriced.add(name or "the judge")
 
-    tasks, comparisons = sum(version.task_count for version in versions), len(design.models) - 1
+    tasks, comparisons = sum(version.task_count for version in versions), len(specs) - 1
     return Estimate(
         tasks=tasks,
         agent_calls=calls.total() - judge_calls,
         judge_calls=judge_calls,
         cost=sum_known(costs),
         unpriced=sorted(unpriced),
+        values=len(specs),
+        is_least=is_least,
         detectable=detectable_difference(
             tasks, comparisons=max(comparisons, 1), disagreement=DISAGREEMENT
         ),
         with_unsaved_changes=[each.name for each in datasets if selectors.unsaved_changes(each)],
     )
+
+
+def _specs(workspace: Workspace, design: Design) -> list[AgentSpec]:
+    try:
+        return design.choices.specs(workspace)
+    except ValidationError:  # The form is half filled.
+        return []
 
 
 def _mean_prompt_tokens(version: Version) -> int:

@@ -38,6 +38,7 @@ def run_file(
             [f"{workspace.id}{design.name}"],
         )
     dataset = _dataset_named(workspace, user, design.name)
+    services.set_criteria(dataset=dataset, definitions=[])  # The old ones may not suit new tasks.
     imported = import_tasks(dataset=dataset, file=file, options=reading)
     services.set_criteria(dataset=dataset, definitions=criteria)
     services.save_version(dataset=dataset, author=user, message="From context evals run")

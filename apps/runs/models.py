@@ -45,6 +45,7 @@ class Run(WorkspaceModel):
     axis = models.CharField(max_length=20, choices=Axis)
     axis_values = models.JSONField()
     judge_model = models.CharField(max_length=300, blank=True)
+    criteria = models.JSONField(default=list)  # The evaluation's own.
     threshold = models.FloatField(null=True)
     repeats = models.PositiveSmallIntegerField()
     concurrency = models.PositiveIntegerField()
@@ -62,6 +63,8 @@ class Run(WorkspaceModel):
     done = models.PositiveIntegerField(default=0)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    # An endpoint's spans may come after the run's end, and change its cost.
+    awaits_spans = models.BooleanField(default=False)
     summary = models.JSONField(null=True)
     summary_expires_at = models.DateTimeField(null=True)
 
@@ -71,6 +74,7 @@ class Run(WorkspaceModel):
         )
         indexes = (
             models.Index(fields=["created_at"], name="run_active", condition=Q(finished_at=None)),
+            models.Index(fields=["finished_at"], name="run_late", condition=Q(awaits_spans=True)),
         )
 
     @cached_property
@@ -150,6 +154,8 @@ class Attempt(models.Model):
     score = models.FloatField(null=True)
     answer = models.TextField(null=True)  # noqa: DJ001
     tool_calls = models.JSONField(null=True)
+    output_files = models.JSONField(null=True)
+    trace_id = models.UUIDField(null=True)  # Only of an endpoint, whose spans are looked up by it.
     error = models.TextField(db_default="")
     seconds = models.FloatField(null=True)
     session_id = models.UUIDField(null=True)

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from apps.benchmarks.schemas import DesignIn
 from apps.core.api import Paging, Schema
+from apps.core.messages import ToolCall
+from apps.core.stored_files import FileRef
 from apps.datasets.schemas import FileIn, ImportReport
 from apps.grading.definitions import Definition
 from apps.runs.headline import headline
@@ -98,6 +100,8 @@ class AttemptOut(Schema):
     prompt: str
     golden: str | None
     answer: str | None
+    tool_calls: list[ToolCall]
+    output_files: list[FileRef]
     outcome: Outcome
     score: float | None
     error: str | None
@@ -133,6 +137,8 @@ class AttemptOut(Schema):
                 )
                 for grade in attempt.grades.all()
             ],
+            tool_calls=attempt.tool_calls or [],
+            output_files=attempt.output_files or [],
             session_id=attempt.session_id,
             seconds=attempt.seconds,
             cost_usd=None if attempt.cost is None else float(attempt.cost),

@@ -1,6 +1,8 @@
 """Starting, stopping and ending runs."""
 
 import secrets
+from datetime import timedelta
+from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
@@ -9,7 +11,8 @@ from django.utils import timezone
 from pydantic import Field
 
 from apps.accounts.models import User, Workspace
-from apps.agents.providers import find_model, providers_of
+from apps.agents.providers import providers_of
+from apps.benchmarks.axes import saved_specs
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.selectors import datasets_of
 from apps.core.api import Input
@@ -17,6 +20,7 @@ from apps.core.jobs import enqueue
 from apps.datasets import selectors as dataset_selectors
 from apps.datasets.models import Dataset, Revision, Version
 from apps.engine.calls import DEFAULT_TIMEOUT
+from apps.runs.answerers import check_answerable
 from apps.runs.criteria import check_gradable
 from apps.runs.models import Attempt, Cell, Grade, Lease, Run, Status, StopReason
 from apps.runs.summary import summarise
@@ -26,6 +30,7 @@ MOST_REPEATS = 5
 MOST_CONCURRENCY = 10_000
 MOST_ATTEMPTS = 10_000_000
 DEFAULT_CONCURRENCY = 16
+LATE_SPANS = timedelta(minutes=2)
 
 
 class RunOptions(Input):
@@ -39,10 +44,12 @@ class RunOptions(Input):
 def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOptions) -> Run:
     benchmark.refresh_from_db(from_queryset=Benchmark.objects.select_for_update(no_key=True))
     providers = providers_of(benchmark.workspace.organization)
-    for spec in benchmark.specs:
-        find_model(providers, spec.model)
+    specs = saved_specs(benchmark.workspace, benchmark.choices)
+    benchmark.axis_values = [spec.model_dump(mode="json") for spec in specs]
     datasets = datasets_of(benchmark)
     versions = [_version_to_run(dataset) for dataset in datasets]
+    for spec in specs:
+        check_answerable(versions, spec, providers)
     run = Run(
         workspace=benchmark.workspace,
         benchmark=benchmark,
@@ -51,6 +58,8 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
         axis=benchmark.axis,
         axis_values=benchmark.axis_values,
         judge_model=benchmark.judge_model,
+        criteria=benchmark.criteria,
+        awaits_spans=any(spec.endpoint for spec in specs),
         threshold=benchmark.threshold,
         repeats=options.runs_per_task,
         concurrency=options.concurrency,
@@ -58,7 +67,7 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
         seed=secrets.randbits(53) if options.seed is None else options.seed,
         task_count=sum(version.task_count for version in versions),
         tasks_without_criteria=sum(
-            check_gradable(version, judge_model=benchmark.judge_model, providers=providers)
+            check_gradable(version, benchmark.criteria, benchmark.judge_model, providers)
             for version in versions
         ),
         unsaved_changes_left_out=any(map(dataset_selectors.unsaved_changes, datasets)),
@@ -68,7 +77,7 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
     run.save()
     run.versions.set(versions)
     benchmark.run_count = run.number
-    benchmark.save(update_fields=["run_count"])
+    benchmark.save(update_fields=["run_count", "axis_values"])
     _create_attempts(run, versions)
     enqueue("runs.execute", str(run.id))
     return run
@@ -158,8 +167,8 @@ def end_if_over(*, run: Run) -> None:
 
 
 @transaction.atomic
-def refresh_costs(*, workspace: Workspace) -> None:
-    """Brings finished runs' costs in line with their traces, after a repricing."""
+def refresh_costs(*, workspace: Workspace, run_id: UUID | None = None) -> None:
+    """Brings finished runs' costs in line with their traces, after a repricing or late spans."""
     attempts, grades, sessions = (model._meta.db_table for model in (Attempt, Grade, Session))
     with connection.cursor() as cursor:
         cursor.execute(
@@ -171,7 +180,8 @@ def refresh_costs(*, workspace: Workspace) -> None:
                         FROM {grades} JOIN {sessions} judge ON judge.id = session_id
                         WHERE attempt_id = attempt.id) judges
                     WHERE run_id IN (SELECT id FROM {Run._meta.db_table}
-                        WHERE workspace_id = %s AND finished_at IS NOT NULL)),
+                        WHERE workspace_id = %s AND finished_at IS NOT NULL
+                          AND id = coalesce(%s, id))),
                 changed AS (UPDATE {attempts} old
                     SET (cost, judge_cost, unpriced_calls) = (new.cost, new.judge_cost,
                         new.unpriced_calls)
@@ -180,8 +190,18 @@ def refresh_costs(*, workspace: Workspace) -> None:
                           IS DISTINCT FROM (new.cost, new.judge_cost, new.unpriced_calls)
                     RETURNING run_id)
                 SELECT DISTINCT run_id FROM changed""",
-            [workspace.id],
+            [workspace.id, run_id],
         )
         for run in Run.objects.filter(id__in=[row[0] for row in cursor.fetchall()]):
             run.summary = summarise(run).model_dump(mode="json")
             run.save(update_fields=["summary"])
+
+
+def count_late_spans() -> None:
+    """Keeps the cost of a run that has just ended up to date with what its endpoints export."""
+    for run in Run.objects.filter(awaits_spans=True, finished_at__isnull=False):
+        with transaction.atomic():
+            mine = Run.objects.filter(id=run.id).select_for_update(no_key=True, skip_locked=True)
+            if mine.exists():
+                refresh_costs(workspace=run.workspace, run_id=run.id)
+                mine.filter(finished_at__lt=Now() - LATE_SPANS).update(awaits_spans=False)

@@ -8,6 +8,7 @@ from celery import shared_task, signals
 
 from apps.core.jobs import ticker
 from apps.engine import loop
+from apps.runs import services
 from apps.runs.execution.worker import work_on
 from apps.runs.models import Run
 
@@ -27,6 +28,9 @@ def take_up_active_runs() -> None:
     """Finds runs whose message was lost, whose worker died, or that have room for another."""
     for run_id in Run.objects.filter(finished_at=None).values_list("id", flat=True):
         take_up(run_id)
+
+
+ticker.every(5)(services.count_late_spans)
 
 
 def take_up(run_id: UUID) -> None:

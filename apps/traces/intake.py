@@ -19,6 +19,7 @@ from apps.traces.models import Turn
 from apps.traces.otlp.files import read_file
 from apps.traces.otlp.wire import TooLargeError, UndecodableError, WireSpan
 from apps.traces.policy import policy_of
+from apps.traces.spans import Span
 from apps.traces.store import store_spans
 
 IMPORTED_AT_ONCE = 2000
@@ -26,14 +27,25 @@ IMPORTED_AT_ONCE = 2000
 
 def take_in(workspace: Workspace, arrived: Iterable[WireSpan]) -> int:
     """Returns how many spans were new."""
-    providers = providers_of(workspace.organization).values()
-    masker = Masker(policy_of(workspace), [secret for each in providers for secret in each.secrets])
-    reader = SpanReader(timezone.now())
+    masker, reader = _masker(workspace), SpanReader(timezone.now())
     prices = PriceBook.of(workspace.organization_id)
     spans = [reader.read(masker.mask_span(each)) for each in arrived]
     for span in spans:
         span.price(prices)
     return store_spans(workspace.id, spans)
+
+
+def take_in_own(workspace: Workspace, spans: list[Span]) -> None:
+    """For real work that the engine did, which the workspace's masking covers too."""
+    masker = _masker(workspace)
+    for span in spans:
+        masker.mask_own_span(span)
+    store_spans(workspace.id, spans)
+
+
+def _masker(workspace: Workspace) -> Masker:
+    providers = providers_of(workspace.organization).values()
+    return Masker(policy_of(workspace), [secret for each in providers for secret in each.secrets])
 
 
 def start_import(*, workspace: Workspace, user: User, upload: Upload) -> Operation:

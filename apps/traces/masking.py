@@ -13,6 +13,7 @@ from apps.core.text import as_text, parse_json
 from apps.traces.conventions.names import NAMES
 from apps.traces.models import Policy
 from apps.traces.otlp.wire import WireSpan
+from apps.traces.spans import Span
 
 # By how each begins, which is far quicker to look for than the pattern.
 SECRET_KEYS = {
@@ -123,6 +124,10 @@ class Masker:
                 for e in detail["events"]
             ]
         return span._replace(name=self.mask_text(span.name), detail=detail)
+
+    def mask_own_span(self, span: Span) -> None:
+        span.detail["attributes"] = self._attributes(span.detail["attributes"])
+        span.error = self.mask_text(span.error)
 
     def mask_text(self, text: str) -> str:
         try:

@@ -11,7 +11,7 @@ from apps.accounts.access import rule_of
 from apps.accounts.actors import actor_for
 from apps.accounts.models import ApiKey, Invitation
 from apps.agent_api.services import Rows, create
-from apps.agents.models import Agent, Provider
+from apps.agents.models import Provider
 from apps.core import stored_files
 from apps.core.uploads import store_upload
 from apps.engine.services import try_model
@@ -87,11 +87,17 @@ def fill(workspace):
     invitations.invite(
         actor=actor_for(owner), email="new@example.com", role=reviewer, workspaces=[]
     )
-    agent = Agent.objects.create(workspace=workspace, name="Support")
+    agent = factories.make_agent(workspace, "Support")
+    skill_version = factories.make_skill_version(workspace)
+    shared = organization.library_criteria.create(name="Polite", definition=factories.JUDGE)
     rows = Rows("evaluation_set", BytesIO(b"prompt,reference\nHi,Hello\n"), is_retry=False)
     create(actor=actor_for(owner), agent=agent, kind="evaluate", name="set", rows=rows)
     return {
         "agent_id": agent.id,
+        "skill_id": skill_version.skill_id,
+        "skill_version_id": skill_version.id,
+        "criterion_id": shared.id,
+        "job_id": agent.jobs.create(run=run, metrics=["equivalence"]).id,
         "kind": "evaluate",
         "dataset_name": "set",
         "file_id": stored_files.store(workspace.id, "a.html", BytesIO(b"<p>"))["id"],

@@ -3,6 +3,8 @@ from django.test import Client
 from apps.accounts import keys, services
 from apps.accounts.actors import actor_for
 from apps.accounts.models import KEY_CAPABILITIES, User
+from apps.agents.models import Agent, Skill
+from apps.benchmarks.axes import Choices
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design, save_benchmark
 from apps.core.models import Operation
@@ -63,11 +65,33 @@ def make_dataset(workspace, tasks=None, criteria=(), name="Sums"):
     return dataset
 
 
-def make_benchmark(dataset, *models, **design):
+def make_agent(workspace, name="Clerk", model="openai:right", instructions="", **setup):
+    return Agent.objects.create(
+        workspace=workspace, name=name, model=model, instructions=instructions, setup=setup
+    )
+
+
+def make_skill_version(workspace, name="refunds", instructions="Refund within 30 days.", files=()):
+    skill, _ = Skill.objects.get_or_create(workspace=workspace, name=name)
+    skill.latest_version += 1
+    skill.save()
+    return skill.versions.create(
+        number=skill.latest_version, instructions=instructions, files=list(files)
+    )
+
+
+def compare(dataset, judge_model="openai:judge", **choices):
+    design = Design("Comparison", [dataset.id], Choices(**choices), judge_model)
+    return save_benchmark(benchmark=Benchmark(workspace=dataset.workspace), design=design)
+
+
+def make_benchmark(dataset, *models, instructions="", **design):
     names = [name if ":" in name else f"openai:{name}" for name in models or ["right"]]
     return save_benchmark(
         benchmark=Benchmark(workspace=dataset.workspace),
-        design=Design("Comparison", [dataset.id], names, **design),
+        design=Design(
+            "Comparison", [dataset.id], Choices(models=names, instructions=instructions), **design
+        ),
     )
 
 

@@ -17,6 +17,7 @@ class Reply:
     headers: dict = field(default_factory=dict)
     delay: float = 0
     usage: dict | None = None
+    tool_calls: list = field(default_factory=list)  # Names, and arguments as JSON text.
     body: dict | str | None = None  # In place of the whole reply.
 
 
@@ -117,6 +118,11 @@ def _wire_format(path):
 
 def _openai(request, reply):
     message = {"role": "assistant", "content": reply.text}
+    if reply.tool_calls:
+        message["tool_calls"] = [
+            {"id": f"call_{n}", "type": "function", "function": {"name": name, "arguments": given}}
+            for n, (name, given) in enumerate(reply.tool_calls, len(request.body["messages"]))
+        ]
     usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
     return {
         "id": "chatcmpl-1",

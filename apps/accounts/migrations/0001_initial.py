@@ -39,6 +39,7 @@ class Migration(migrations.Migration):
                 ('personal_key_rate', models.PositiveIntegerField(default=7500, validators=[django.core.validators.MinValueValidator(1)])),
                 ('service_key_rate', models.PositiveIntegerField(default=2500, validators=[django.core.validators.MinValueValidator(1)])),
                 ('refuses_overruns', models.BooleanField(default=True)),
+                ('allowed_addresses', models.TextField(blank=True)),
             ],
         ),
         migrations.CreateModel(

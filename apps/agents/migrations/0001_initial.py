@@ -17,6 +17,19 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name='Skill',
+            fields=[
+                ('id', models.UUIDField(default=apps.core.ids.new_id, editable=False, primary_key=True, serialize=False)),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('name', models.CharField(max_length=64)),
+                ('description', models.TextField(blank=True)),
+                ('latest_version', models.PositiveIntegerField(default=0)),
+                ('archived_at', models.DateTimeField(null=True)),
+                ('owner', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('workspace', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='accounts.workspace')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Agent',
             fields=[
                 ('id', models.UUIDField(default=apps.core.ids.new_id, editable=False, primary_key=True, serialize=False)),
@@ -25,14 +38,30 @@ class Migration(migrations.Migration):
                 ('description', models.TextField(blank=True)),
                 ('model', models.CharField(blank=True, max_length=300)),
                 ('instructions', models.TextField(blank=True)),
+                ('setup', models.JSONField(default=dict)),
+                ('encrypted_headers', models.JSONField(default=dict)),
                 ('settings', models.JSONField(default=dict)),
                 ('archived_at', models.DateTimeField(null=True)),
                 ('owner', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('workspace', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='accounts.workspace')),
+                ('skills', models.ManyToManyField(related_name='agents', to='agents.skill')),
             ],
             options={
                 'abstract': False,
             },
+        ),
+        migrations.CreateModel(
+            name='SkillVersion',
+            fields=[
+                ('id', models.UUIDField(default=apps.core.ids.new_id, editable=False, primary_key=True, serialize=False)),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('number', models.PositiveIntegerField()),
+                ('message', models.CharField(blank=True, max_length=500)),
+                ('instructions', models.TextField()),
+                ('files', models.JSONField(default=list)),
+                ('author', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('skill', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='versions', to='agents.skill')),
+            ],
         ),
         migrations.CreateModel(
             name='Price',
@@ -67,5 +96,13 @@ class Migration(migrations.Migration):
             options={
                 'constraints': [models.UniqueConstraint(fields=('organization', 'name'), name='provider_name_unique')],
             },
+        ),
+        migrations.AddConstraint(
+            model_name='skill',
+            constraint=models.UniqueConstraint(condition=models.Q(('archived_at', None)), fields=('workspace', 'name'), name='skill_name_unique'),
+        ),
+        migrations.AddConstraint(
+            model_name='skillversion',
+            constraint=models.UniqueConstraint(fields=('skill', 'number'), name='skill_version_unique'),
         ),
     ]

@@ -11,7 +11,8 @@ from django.views.decorators.http import require_POST
 from apps.accounts.access import checks_own_secret
 from apps.agents.providers import sample_models_key
 from apps.core.ids import new_id
-from apps.overview.sample.programs import PROGRAMS
+from apps.core.text import as_text
+from apps.overview.sample.programs import INSTRUCTED, PROGRAMS
 
 
 def _refuse(status: int, message: str) -> HttpResponse:
@@ -26,10 +27,13 @@ def chat_completions(request: HttpRequest) -> HttpResponse:
     if not constant_time_compare(given, f"Bearer {sample_models_key()}"):
         return _refuse(401, "Only this deployment's workers may call the sample models.")
     body = json.loads(request.body)
-    if body["model"] not in PROGRAMS:
-        return _refuse(404, f"The sample models are {', '.join(PROGRAMS)}.")
-    texts = [message.get("content") or "" for message in body["messages"]]
-    answer = PROGRAMS[body["model"]](texts[-1])
+    if (model := body["model"]) not in (names := [*PROGRAMS, *INSTRUCTED]):
+        return _refuse(404, f"The sample models are {', '.join(names)}.")
+    texts = [as_text(message.get("content") or "") for message in body["messages"]]
+    question = texts[-1]
+    answer = (
+        PROGRAMS[model](question) if model in PROGRAMS else INSTRUCTED[model](question, texts[0])
+    )
     read, written = (len(text.split()) for text in (" ".join(texts), answer))
     message = {"role": "assistant", "content": answer}
     return JsonResponse(

@@ -40,6 +40,12 @@ def clerk(question: str, *, rules: frozenset[str], slips: float = 0) -> str:
     return f"{apology}{' '.join(steps)} Your refund is **${refund:.2f}**."
 
 
+def trainee(question: str, instructions: str) -> str:
+    """It knows a rule only if a line of its instructions begins with the rule's name."""
+    taught = re.findall(r"^- (\w+):", instructions.lower(), re.MULTILINE)
+    return clerk(question, rules=frozenset({"courtesy", *taught}))
+
+
 def _small_talk(question: str) -> str:
     if found := SUM.search(question):
         left, right = int(found[1]), int(found[3])
@@ -76,3 +82,4 @@ PROGRAMS: dict[str, Callable[[str], str]] = {
     "help-desk": help_desk,
     "courtesy-judge": courtesy_judge,
 }
+INSTRUCTED: dict[str, Callable[[str, str], str]] = {"trainee": trainee}

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Deployment, Workspace
 from apps.accounts.services import create_workspace, first_organization, switches
+from apps.benchmarks.axes import Choices
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design, save_benchmark
 from apps.datasets import services as datasets
@@ -16,6 +17,7 @@ from apps.datasets.models import Dataset
 from apps.grading.definitions import ExactMatch, LlmJudge
 from apps.overview.sample import shop
 from apps.overview.sample.chats import month_of_chats
+from apps.overview.sample.skill import evaluate_skill
 from apps.runs.services import RunOptions, start_run
 from apps.traces.intake import take_in
 
@@ -30,6 +32,7 @@ PRICES = {
     "basic-clerk": 5,
     "careful-clerk": 15,
     "hasty-clerk": 8,
+    "trainee": 5,
     "help-desk": 5,
     "courtesy-judge": 1,
 }
@@ -45,10 +48,10 @@ def add_sample_workspace() -> None:
             organization.prices.get_or_create(model=model, defaults=rates)
         take_in(workspace, month_of_chats(timezone.now()))
         if switches().task_engine != Deployment.TaskEngine.PLAIN:
-            _evaluate_clerks(workspace)
+            evaluate_skill(_evaluate_clerks(workspace))
 
 
-def _evaluate_clerks(workspace: Workspace) -> None:
+def _evaluate_clerks(workspace: Workspace) -> Dataset:
     dataset = datasets.create_dataset(
         workspace=workspace,
         owner=None,
@@ -56,13 +59,19 @@ def _evaluate_clerks(workspace: Workspace) -> None:
         description="Generated requests to a made-up shop, with the refund that its policy gives.",
     )
     datasets.set_criteria(dataset=dataset, definitions=CRITERIA)
-    design = Design("Refund clerks", [dataset.id], CLERKS, judge_model="sample:courtesy-judge")
+    design = Design(
+        "Refund clerks",
+        [dataset.id],
+        Choices(models=tuple(CLERKS)),
+        judge_model="sample:courtesy-judge",
+    )
     benchmark = save_benchmark(benchmark=Benchmark(workspace=workspace), design=design)
     requests = shop.refund_requests(seed=1)
     for count, repeats, message in ((20, 1, "First requests"), (60, 3, "Add sixty more")):
         _add_tasks(dataset, islice(requests, count))
         datasets.save_version(dataset=dataset, author=None, message=message)
         start_run(benchmark=benchmark, started_by=None, options=RunOptions(runs_per_task=repeats))
+    return dataset
 
 
 def _add_tasks(dataset: Dataset, requests: Iterable[shop.Request]) -> None:

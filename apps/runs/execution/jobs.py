@@ -1,44 +1,74 @@
 """An attempt in a worker's hands, and the steps that take it to an outcome."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from apps.agents.providers import find_model
+from apps.agents.recorded import RecordedAnswers
+from apps.agents.specs import AgentSpec
 from apps.core.messages import Message, ToolCall
-from apps.engine.calls import call_model
+from apps.core.stored_files import FileRef
+from apps.engine.agents.answers import Answer, Answerer
 from apps.engine.failures import CallError, Cause
+from apps.engine.files import TaskFiles
 from apps.engine.questions import Question
 from apps.engine.recording import Recording
-from apps.grading.definitions import Definition, ExactMatch
+from apps.engine.sandbox.api import SandboxError
+from apps.grading.definitions import Definition, Judge
 from apps.grading.grader import Grader
 from apps.grading.verdicts import Evidence, Verdict, combine
 from apps.runs.models import Outcome, Run
 from apps.traces.spans import sum_known
 
 OUTCOMES = {True: Outcome.PASSED, False: Outcome.FAILED, None: Outcome.JUDGE_ERROR}
+NO_SPANS = (
+    "This criterion needs the endpoint's spans, and none arrived. The endpoint must continue the "
+    "trace in the traceparent header, and export to this workspace."
+)
+
+
+class Task(NamedTuple):
+    earlier_messages: list[Message]
+    prompt: str
+    context: dict[str, Any]
+    input_files: list[FileRef]
+    golden: str | None
+    expected_files: list[FileRef]
+    metadata: dict[str, Any]
+    key: str
+
+    @property
+    def messages(self) -> list[Message]:
+        return [*self.earlier_messages, {"role": "user", "content": self.prompt}]
 
 
 @dataclass(slots=True)
 class Job:
     id: int
     cell_number: int
-    messages: list[Message]
-    context: dict[str, object]
-    expected: str | None
+    spec: AgentSpec
+    task: Task
     criteria: list[tuple[int, Definition]]  # With their revisions' ids.
 
-    answer: str | None
     tool_calls: list[ToolCall] | None
+    output_files: Sequence[FileRef] | None
+    answer: str | None
     seconds: float | None
     session_id: UUID | None
+    trace_id: UUID | None
     cost: Decimal | None
     judge_cost: Decimal | None
     unpriced_calls: int
+
     outcome: str = Outcome.NOT_RUN
     score: float | None = None
     error: str = ""
     is_outage: bool = False
+    # Whether an endpoint's spans came, once the wait for them is over.
+    has_spans: bool | None = None
+    passages: Sequence[str] = ()
 
     # What has happened since it was last written.
     newly_answered: bool = False
@@ -50,26 +80,44 @@ class Job:
     def is_done(self) -> bool:
         return self.outcome != Outcome.NOT_RUN
 
+    @property
+    def awaits_spans(self) -> bool:
+        endpoint = self.spec.endpoint
+        if endpoint is None or self.answer is None or self.has_spans is not None:
+            return False
+        return endpoint.exports_spans or any(self.needs_spans(each) for _, each in self.criteria)
+
+    def needs_spans(self, criterion: Definition) -> bool:
+        if not (endpoint := self.spec.endpoint):
+            return False
+        if endpoint.exports_spans:
+            return criterion.needs_tool_calls or isinstance(criterion, Judge)
+        return criterion.needs_tool_calls and self.tool_calls is None
+
     def forget_written(self) -> None:
         self.newly_answered, self.agent_calls, self.judge_calls = False, None, []
 
 
-async def advance(job: Job, run: Run, grader: Grader) -> None:
+async def advance(job: Job, run: Run, agent: Answerer | RecordedAnswers, grader: Grader) -> None:
     """Answers or grades. An answer is stored before a paid judge sees it, so that takes two."""
     if job.answer is None:
-        await _answer(job, run, grader)
-        if job.is_done or not all(isinstance(each, ExactMatch) for _, each in job.criteria):
+        await _answer(job, run, agent, grader)
+        if job.is_done or job.awaits_spans or any(isinstance(c, Judge) for _, c in job.criteria):
             return
     await _grade(job, run, grader)
 
 
-async def _answer(job: Job, run: Run, grader: Grader) -> None:
-    spec = run.specs[job.cell_number // run.repeats]
-    messages = Question(job.messages, job.context).with_instructions(spec.instructions)
-    recording = job.agent_calls = Recording(run.workspace_id, spec.label, run.prices)
+async def _answer(job: Job, run: Run, agent: Answerer | RecordedAnswers, grader: Grader) -> None:
+    task = job.task
+    recording = job.agent_calls = Recording(run.workspace_id, job.spec.label, run.prices)
     try:
-        model = find_model(grader.providers, spec.model)
-        reply = await call_model(model, messages, recording, grader.patience)
+        if isinstance(agent, RecordedAnswers):
+            answer = _recorded(agent, task)
+        else:
+            question = Question(task.messages, task.context, task.input_files)
+            answer = await agent.answer(question, recording, grader.patience)
+    except SandboxError as error:
+        raise CallError(Cause.SETUP, str(error)) from error
     except CallError as error:
         job.error = error.message
         if error.cause is Cause.SETUP:
@@ -77,26 +125,41 @@ async def _answer(job: Job, run: Run, grader: Grader) -> None:
         job.outcome, job.score = Outcome.AGENT_ERROR, 0
         job.is_outage = error.cause is not Cause.REFUSED
     else:
-        job.answer, job.tool_calls, job.seconds = (
-            reply.text,
-            reply.tool_calls or None,
-            reply.seconds,
-        )
-        job.newly_answered = True
+        job.answer, job.seconds, job.tool_calls = answer.text, answer.seconds, answer.tool_calls
+        job.output_files, job.newly_answered, job.error = answer.files or None, True, ""
     finally:
         job.session_id = recording.session_id
+        job.trace_id = recording.trace_id if job.spec.endpoint else None
         job.cost = sum_known([job.cost, recording.cost])
         job.unpriced_calls += recording.unpriced_calls
 
 
+def _recorded(answers: RecordedAnswers, task: Task) -> Answer:
+    if (text := answers.find(task.key, task.prompt, task.metadata)) is None:
+        raise CallError(Cause.REFUSED, f"This task has no answer in {answers.place}.")
+    return Answer(text, None)
+
+
 async def _grade(job: Job, run: Run, grader: Grader) -> None:
-    answer, calls = job.answer or "", job.tool_calls or ()
-    evidence = Evidence(job.messages, answer, job.expected, job.context, calls)
+    task = job.task
+    evidence = Evidence(
+        task.messages,
+        job.answer or "",
+        task.golden,
+        task.context,
+        job.tool_calls or (),
+        task.metadata,
+        TaskFiles(run.workspace_id, task.input_files, task.expected_files, job.output_files or ()),
+        job.passages,
+    )
     grades, weighted = [], []
     for revision_id, criterion in job.criteria:
         recording = Recording(run.workspace_id, criterion.name, run.prices)
         try:
-            verdict = await grader.grade(criterion, evidence, recording)
+            if job.has_spans is False and job.needs_spans(criterion):
+                verdict = Verdict.error(NO_SPANS)
+            else:
+                verdict = await grader.grade(criterion, evidence, recording)
         finally:
             if recording.spans:
                 job.judge_calls.append(recording)

@@ -13,21 +13,23 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from apps.agents.providers import providers_of
+from apps.agents.recorded import RecordedAnswers
 from apps.core.bulk import copy_rows, update_rows
-from apps.core.messages import Message
 from apps.datasets.models import Revision
+from apps.engine.agents.answers import Answerer
 from apps.grading.definitions import Definition
 from apps.grading.services import revision_ids
 from apps.runs import services
+from apps.runs.answerers import answerer_for
 from apps.runs.criteria import criteria_for
-from apps.runs.execution.jobs import Job
+from apps.runs.execution.jobs import Job, Task
 from apps.runs.models import Attempt, Grade, Lease, Run, Status
 from apps.traces.models import Source
-from apps.traces.store import store_own_spans
+from apps.traces.store import store_own_spans, store_spans
 
 LEASE_TIME = timedelta(seconds=10)
-RESUMED = ("answer", "tool_calls", "seconds", "session_id", "cost", "judge_cost", "unpriced_calls")
-WRITTEN = ("id", *RESUMED, "outcome", "score", "error", "is_outage")
+RESUMED = ("answer", "seconds", "session_id", "trace_id", "cost", "judge_cost", "unpriced_calls")
+WRITTEN = ("id", *RESUMED, "tool_calls", "output_files", "outcome", "score", "error", "is_outage")
 GRADE = ("attempt", "grading_pass", "criterion", "score", "passed", "reason", "session_id")
 ATTEMPTS, LEASES = Attempt._meta.db_table, Lease._meta.db_table
 FREE = f"""run_id = %(run)s AND outcome = 'not_run' AND (lease_id IS NULL OR lease_id NOT IN (
@@ -43,6 +45,11 @@ class Ledger:
         self._shared_criteria = dict(run.versions.values_list("dataset_id", "criteria"))
         self._criteria: dict[tuple[UUID, str], list[tuple[int, Definition]]] = {}
         self._batches = 0
+
+    def answerers(self) -> list[Answerer | RecordedAnswers]:
+        return [
+            answerer_for(self.run.workspace_id, each, self.providers) for each in self.run.specs
+        ]
 
     @classmethod
     @transaction.atomic
@@ -64,6 +71,11 @@ class Ledger:
 
         Safe to call again with the same jobs after an error, even if the commit went through.
         """
+        # An endpoint writes to these traces too, so they need locks, in a short transaction.
+        shared = (job.agent_calls for job in jobs if job.agent_calls and job.spec.endpoint)
+        store_spans(
+            self.run.workspace_id, [s for each in shared for s in each.spans], source=Source.RUN
+        )
         with transaction.atomic():
             lease = Lease.objects.filter(id=self.lease.id)
             renewal = {"expires_at": Now() + LEASE_TIME, "batches_written": self._batches + 1}
@@ -79,7 +91,8 @@ class Ledger:
         return may_go_on
 
     def _write_calls(self, jobs: Sequence[Job]) -> None:
-        agent = [span for job in jobs if job.agent_calls for span in job.agent_calls.spans]
+        own = (job.agent_calls for job in jobs if job.agent_calls and not job.spec.endpoint)
+        agent = [span for record in own for span in record.spans]
         judges = [span for job in jobs for record in job.judge_calls for span in record.spans]
         store_own_spans(self.run.workspace_id, agent, source=Source.RUN)
         store_own_spans(self.run.workspace_id, judges, source=Source.JUDGE)
@@ -120,27 +133,24 @@ class Ledger:
                             ORDER BY id LIMIT %(count)s FOR NO KEY UPDATE SKIP LOCKED))
                         RETURNING *)
                     SELECT claimed.id, cell_number, dataset_id, criteria::text,
-                        jsonb_build_array(earlier_messages, prompt, context, golden, tool_calls),
-                        answer, seconds, session_id, cost, judge_cost, unpriced_calls
+                        jsonb_build_array(tool_calls, output_files, {", ".join(Task._fields)}),
+                        {", ".join(RESUMED)}
                     FROM claimed JOIN {Revision._meta.db_table} task ON task.id = revision_id
                     ORDER BY claimed.id""",
                 {"run": self.run.id, "lease": self.lease.id, "count": count, "held": list(held)},
             )
             return [self._job(*row) for row in cursor.fetchall()]
 
-    def _job(
-        self, id: int, cell: int, dataset: UUID, own: str, task: str, answer: str | None, *rest: Any
-    ) -> Job:
-        earlier, prompt, context, golden, tool_calls = json.loads(task)
-        messages: list[Message] = [*earlier, {"role": "user", "content": prompt}]
-        criteria = self._criteria_of(dataset, own)
-        return Job(id, cell, messages, context, golden, criteria, answer, tool_calls, *rest)
+    def _job(self, id: int, cell: int, dataset: UUID, own: str, packed: str, *rest: Any) -> Job:
+        tool_calls, output_files, *task = json.loads(packed)
+        spec, criteria = self.run.specs[cell // self.run.repeats], self._criteria_of(dataset, own)
+        return Job(id, cell, spec, Task(*task), criteria, tool_calls, output_files, *rest)
 
     def _criteria_of(self, dataset_id: UUID, own: str) -> list[tuple[int, Definition]]:
         if (dataset_id, own) not in self._criteria:
             if len(self._criteria) > 1000:
                 self._criteria.clear()
-            shared = self._shared_criteria[dataset_id]
+            shared = [*self._shared_criteria[dataset_id], *self.run.criteria]
             criteria = criteria_for(shared, json.loads(own), self.run.judge_model)
             by_digest = {criterion.digest(): criterion for criterion in criteria}
             ids = revision_ids(organization_id=self.organization.id, by_digest=by_digest)

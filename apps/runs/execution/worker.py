@@ -5,24 +5,22 @@ import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
-from django.db import InterfaceError, OperationalError, connection
 
 from apps.core.jobs import ticker
 from apps.engine.calls import Patience
+from apps.engine.database import in_database
 from apps.engine.failures import CallError
 from apps.grading.grader import Grader
+from apps.runs.execution.exported_spans import SpanWait
 from apps.runs.execution.jobs import Job, advance
 from apps.runs.execution.ledger import Ledger
 from apps.runs.models import Outcome
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 
 WRITE_EVERY = 0.2
 MOST_WAITING = 2000
@@ -32,32 +30,11 @@ GRACE_SECONDS = 2
 ERRORS_IN_A_ROW = 20
 SILENCE_SECONDS = 300
 
-_database_threads = ThreadPoolExecutor(4, thread_name_prefix="runs")
-
 
 async def work_on(run_id: UUID) -> None:
     """Returns when the run has nothing left for this worker."""
-    if ledger := await _in_database(lambda: Ledger.open(run_id)):
+    if ledger := await in_database(lambda: Ledger.open(run_id)):
         await RunWorker(ledger).work()
-
-
-async def _in_database(action: Callable[[], T]) -> T:
-    """Waits out a database that is away, since results in memory have been paid for."""
-
-    def attempt() -> T:
-        try:
-            return action()
-        finally:
-            connection.close()
-
-    while True:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(_database_threads, attempt)
-        except (OperationalError, InterfaceError) as error:
-            if ticker.stopped.is_set():
-                raise
-            logger.warning("Waiting for the database: %s", error)
-            await asyncio.sleep(1)
 
 
 class RunWorker:
@@ -68,6 +45,7 @@ class RunWorker:
         self.waiting: deque[Job] = deque()
         self.in_flight: set[asyncio.Task[None]] = set()
         self.unwritten: list[Job] = []
+        self.span_wait = SpanWait(self.run.workspace_id)
         self.needs_work = asyncio.Event()
         self.exhausted = self.halted = self.evaluating = False
         self.error = ""
@@ -76,19 +54,22 @@ class RunWorker:
 
     async def work(self) -> None:
         try:
+            self.answerers = await in_database(self.ledger.answerers)
             await self._exchange()
             while self.held and not self.halted:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.needs_work.wait(), WRITE_EVERY)
                 await self._exchange()
             await self._wind_down()
+        except ValidationError as error:
+            self._halt(error.messages[0])
         except Exception as error:
             # Left alone, the run would be taken up again and pay for the same calls forever.
             logger.exception("Run %s failed", self.run.id)
             self._halt(f"The worker could not go on ({type(error).__name__}). Its log says why.")
             for task in self.in_flight:
                 task.cancel()
-        await _in_database(lambda: self.ledger.close(self.error))
+        await in_database(lambda: self.ledger.close(self.error))
 
     async def _exchange(self) -> None:
         """Writes what is finished, and claims enough to keep every slot busy until next time."""
@@ -99,23 +80,29 @@ class RunWorker:
         # Claiming first keeps the slots busy during the write. A stopped run yields nothing.
         if wanted > 0 and not self.halted:
             held = list(self.held)
-            claimed = await _in_database(lambda: self.ledger.claim(wanted, held))
+            claimed = await in_database(lambda: self.ledger.claim(wanted, held))
             self.held.update(job.id for job in claimed)
-            self.waiting.extend(claimed)
+            for job in claimed:
+                self._queue(job, self.waiting.append)
             self.exhausted = len(claimed) < wanted
             self._fill_slots()
 
-        if not await _in_database(lambda: self.ledger.write(jobs)) or ticker.stopped.is_set():
+        if not await in_database(lambda: self.ledger.write(jobs)) or ticker.stopped.is_set():
             self._halt()
         for job in jobs:
             job.forget_written()
             if job.is_done:
                 self.held.remove(job.id)
             else:
-                self.waiting.appendleft(job)
+                self._queue(job, self.waiting.appendleft)
+        if self.span_wait.is_due:
+            self.waiting.extendleft(await in_database(self.span_wait.collect))
         self._fill_slots()
         if self.exhausted and not self.evaluating and any(not job.is_done for job in jobs):
-            self.evaluating = await _in_database(self.ledger.mark_evaluating)
+            self.evaluating = await in_database(self.ledger.mark_evaluating)
+
+    def _queue(self, job: Job, put: Callable[[Job], None]) -> None:
+        (self.span_wait.add if job.awaits_spans else put)(job)
 
     async def _wind_down(self) -> None:
         if self.in_flight:
@@ -140,7 +127,8 @@ class RunWorker:
 
     async def _advance(self, job: Job) -> None:
         try:
-            await advance(job, self.run, self.grader)
+            agent = self.answerers[job.cell_number // self.run.repeats]
+            await advance(job, self.run, agent, self.grader)
             self._watch_for_silence(job)
         except (CallError, ValidationError) as error:
             self._halt(str(error.message))
@@ -154,7 +142,7 @@ class RunWorker:
         value, now = job.cell_number // self.run.repeats, time.monotonic()
         if job.newly_answered:
             self.errors_in_a_row[value], self.answered_at[value] = 0, now
-        elif job.outcome == Outcome.AGENT_ERROR:
+        elif job.outcome == Outcome.AGENT_ERROR and not job.spec.recorded:
             self.errors_in_a_row[value] += 1
             silent = (
                 value not in self.answered_at or now - self.answered_at[value] > SILENCE_SECONDS

@@ -59,7 +59,7 @@ def history(request: WorkspaceRequest, evaluation_id: UUID) -> HttpResponse:
 def design(request: WorkspaceRequest, evaluation_id: UUID | None = None) -> HttpResponse:
     workspace = request.workspace
     existing = benchmarks(workspace).find(evaluation_id) if evaluation_id else None
-    initial = {"datasets": request.GET.getlist("dataset")}
+    initial = forms.prefilled(workspace, request.GET)
     form = forms.EvaluationForm(
         posted(request),
         workspace=workspace,
@@ -87,10 +87,7 @@ def estimate_panel(request: WorkspaceRequest) -> HttpResponse:
     form = forms.EvaluationForm(request.POST, workspace=request.workspace)
     form.full_clean()
     planned, repeats = form.design(), form.cleaned_data.get("runs_per_task", 1)
-    context = {
-        "estimate": estimate(workspace=request.workspace, design=planned, repeats=repeats),
-        "compares": len(planned.models) > 1,
-    }
+    context = {"estimate": estimate(workspace=request.workspace, design=planned, repeats=repeats)}
     return render(request, "runs/design.html#estimate", context)
 
 

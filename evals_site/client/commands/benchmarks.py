@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from evals_site.client.command import (
     WORKSPACE,
     Argument,
+    OneOf,
     Options,
     command,
     identifier,
@@ -16,8 +17,22 @@ if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
 ID = Argument("id", "the evaluation", metavar="BENCHMARK_ID", type=identifier)
-DESIGN = (
-    repeated("--model", "provider:model; the first is the baseline", metavar="M", required=True),
+
+
+def _skill_version(value: str) -> str | None:
+    return None if value == "none" else identifier(value)
+
+
+DESIGN: tuple[Argument | OneOf, ...] = (
+    OneOf(
+        (
+            repeated("--model", "provider:model; the first is the baseline", metavar="M"),
+            repeated("--agent", "the agents to compare", metavar="ID", type=identifier),
+            repeated("--skill-version", "or none, for no skill", metavar="ID", type=_skill_version),
+            Argument("--recorded-column", "grade the answers in this column", metavar="C"),
+        )
+    ),
+    Argument("--base-agent", "uses each model or skill version", metavar="ID", type=identifier),
     Argument("--instructions", "a system prompt for every model", metavar="FILE"),
     Argument("--judge-model", "for LLM judges and tasks with no criteria", metavar="M"),
     Argument("--threshold", "exit 1 below this pass rate", metavar="0-100", type=float),
@@ -27,6 +42,10 @@ DESIGN = (
 def design_fields(options: Options) -> dict[str, Any]:
     return {
         "models": options.model,
+        "agentIds": options.agent,
+        "skillVersionIds": options.skill_version,
+        "recordedColumn": options.recorded_column,
+        "baseAgentId": options.base_agent,
         "instructions": options.instructions and read_text(options.instructions),
         "judgeModel": options.judge_model,
         "threshold": options.threshold,

@@ -1,0 +1,43 @@
+"""An agent's own address, with the secret headers that were saved for it."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+
+from apps.core.text import excerpt, storable
+from apps.engine.failures import CallError, Cause
+
+if TYPE_CHECKING:
+    import httpx2
+
+SHORTEST_SECRET = 12  # A shorter value could be any word.
+
+
+@dataclass(frozen=True)
+class Connection:
+    url: str
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
+
+    @property
+    def client(self) -> "httpx2.AsyncClient":
+        return _client(self)
+
+    def without_secrets(self, text: str) -> str:
+        """Some servers quote what they were sent, with or without a scheme such as Bearer."""
+        for _, value in self.headers:
+            for secret in (value, value.rpartition(" ")[2]):
+                if len(secret) >= SHORTEST_SECRET:
+                    text = text.replace(secret, "[secret]")
+        return storable(text)
+
+    def error(self, cause: Cause, message: str, retry_after: float | None = None) -> CallError:
+        return CallError(cause, excerpt(self.without_secrets(message), 700), retry_after)
+
+
+@cache
+def _client(connection: Connection) -> "httpx2.AsyncClient":
+    from apps.engine.transport import http_client
+
+    client = http_client(connection.url)
+    client.headers.update(connection.headers)
+    return client
