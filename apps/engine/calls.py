@@ -14,7 +14,8 @@ from django.utils import timezone
 from apps.agents.prices import PriceBook, Usage
 from apps.agents.providers import Model, ProviderConfig
 from apps.core.messages import ToolCall
-from apps.core.text import storable, storable_json
+from apps.core.text import storable
+from apps.engine.arguments import stored_arguments
 from apps.engine.clients import client_for
 from apps.engine.failures import CallError, Cause, explain_failure
 from apps.engine.prompts import Prompt
@@ -122,7 +123,7 @@ def _read_reply(
 ) -> Reply:
     text = provider.without_secret(storable(response.text or ""))
     tool_calls: list[ToolCall] = [
-        storable_json({"name": call.tool_name, "arguments": call.args, "result": None})
+        {"name": storable(call.tool_name), "arguments": stored_arguments(call.args), "result": None}
         for call in response.tool_calls
     ]
     used = response.usage

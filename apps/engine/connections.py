@@ -34,6 +34,11 @@ class Connection:
         return CallError(cause, excerpt(self.without_secrets(message), 700), retry_after)
 
 
+def is_wrong_setup(status: int) -> bool:
+    """A wrong key or address, which every attempt would meet."""
+    return status in (401, 403, 404, 405) or 300 <= status < 400
+
+
 @cache
 def _client(connection: Connection) -> "httpx2.AsyncClient":
     from apps.engine.transport import http_client

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from apps.core.messages import Message
-from apps.core.text import storable, storable_json
+from apps.core.text import storable
+from apps.engine.arguments import stored_arguments
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage, ModelResponse
@@ -91,7 +92,11 @@ def traced_parts(response: "ModelResponse") -> list[dict[str, Any]]:
     return [
         {"type": "text", "content": storable(response.text or "")},
         *(
-            storable_json({"type": "tool_call", "name": call.tool_name, "arguments": call.args})
+            {
+                "type": "tool_call",
+                "name": storable(call.tool_name),
+                "arguments": stored_arguments(call.args),
+            }
             for call in response.tool_calls
         ),
     ]

@@ -49,6 +49,10 @@ class Recording:
         paid = (span for span in self.spans if span.kind == Kind.MODEL or span.has_usage)
         return sum(span.cost is None and not span.error for span in paid)
 
+    @property
+    def has_replies(self) -> bool:
+        return any(span.kind == Kind.MODEL and not span.error for span in self.spans)
+
     def start(self, name: str, kind: str, attributes: dict[str, Any]) -> Span:
         now = timezone.now()
         span = Span(

@@ -4,6 +4,7 @@ import atexit
 import errno
 import socket
 import ssl
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -41,6 +42,8 @@ def http_client(base_url: str) -> httpx2.AsyncClient:
     proxy = None if is_local or proxy_bypass(address.netloc) else getproxies().get(address.scheme)
     return httpx2.AsyncClient(
         transport=AiohttpTransport(client=session, proxy=httpx2.Proxy(proxy) if proxy else None),
+        # A cookie would carry one attempt's conversation into the next.
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         follow_redirects=False,
         timeout=httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS),
     )

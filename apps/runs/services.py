@@ -174,12 +174,16 @@ def refresh_costs(*, workspace: Workspace, run_id: UUID | None = None) -> None:
         cursor.execute(
             f"""WITH traced AS (
                     SELECT attempt.id, own.cost, judges.cost AS judge_cost,
-                        own.unpriced_calls + coalesce(judges.unpriced, 0) AS unpriced_calls
-                    FROM {attempts} attempt JOIN {sessions} own ON own.id = attempt.session_id,
-                    LATERAL (SELECT sum(cost) AS cost, sum(unpriced_calls) AS unpriced
+                        coalesce(own.unpriced_calls, 0) + coalesce(judges.unpriced, 0)
+                            AS unpriced_calls
+                    FROM {attempts} attempt
+                    LEFT JOIN {sessions} own ON own.id = attempt.session_id,
+                    LATERAL (SELECT sum(cost) AS cost, sum(unpriced_calls) AS unpriced,
+                            count(*) AS found
                         FROM {grades} JOIN {sessions} judge ON judge.id = session_id
                         WHERE attempt_id = attempt.id) judges
-                    WHERE run_id IN (SELECT id FROM {Run._meta.db_table}
+                    WHERE (own.id IS NOT NULL OR attempt.session_id IS NULL AND judges.found > 0)
+                      AND run_id IN (SELECT id FROM {Run._meta.db_table}
                         WHERE workspace_id = %s AND finished_at IS NOT NULL
                           AND id = coalesce(%s, id))),
                 changed AS (UPDATE {attempts} old

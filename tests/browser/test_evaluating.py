@@ -35,7 +35,7 @@ def test_from_a_file_to_a_failed_task(visit, models, tmp_path):
     visitor.press("Add to draft")
     expect(page.locator("#task-count")).to_have_text("24")
 
-    visitor.follow("Criteria")
+    page.get_by_role("main").get_by_role("link", name="Criteria").click()
     visitor.follow("Add criterion")
     page.get_by_label("Name").fill("Right number")
     page.get_by_label("Passes when").select_option("number")

@@ -170,7 +170,7 @@ def test_a_mistaken_tool_call_goes_back_to_the_model(workspace, models):
     models["clumsy"] = script(
         calling("run_python", code="1"),
         Reply(tool_calls=[("write_file", "{oops")]),
-        calling("write_file", name=3),
+        calling("write_file", name=10**30, more=json.loads("[" * 300 + "NaN" + "]" * 300)),
         calling("write_file", name="../../a.txt", content="é"),
         "Done.",
     )
@@ -187,14 +187,14 @@ def test_a_mistaken_tool_call_goes_back_to_the_model(workspace, models):
 def test_a_bare_model_gets_input_files_with_the_prompt(workspace, models):
     files = [
         stored(workspace, "a.xlsx", workbook(("East", "=1+1"))),
-        stored(workspace, "b.png", b"x"),
+        stored(workspace, "b.jpg", b"GIF89a"),
     ]
     models["right"] = "2"
     dataset = make_dataset(workspace, [TaskContent("Add up.", "2", input_files=files)])
     assert factories.evaluate(dataset).attempts.get().outcome == "passed"
     sent = json.dumps(models.requests[0].body)
     assert "East,=1+1" in sent
-    assert "data:image/png;base64,eA==" in sent
+    assert "data:image/gif;base64,R0lGODlh" in sent
 
 
 def test_skill_versions_are_compared_with_each_other_and_with_none(workspace, models):

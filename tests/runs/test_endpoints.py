@@ -21,6 +21,7 @@ from tests.support.model_server import Reply
 pytestmark = pytest.mark.django_db(transaction=True)
 SECRET = "Bearer a-secret-of-the-team"
 CALLED = {"name": "Looks", "kind": "exact_match", "match": "tool_called", "tool": "lookup"}
+BROKEN_OFF = '{"choices": [{"delta": {"content": ""}, "finish_reason": "error"}]}'
 EVENTS = {"Content-Type": "text/event-stream"}
 
 
@@ -40,7 +41,9 @@ def endpoint(workspace, models):
 
 def events(*pieces):
     chunks = (json.dumps({"choices": [{"delta": {"content": each}}]}) for each in pieces)
-    return "".join(f": ping\r\ndata: {each}\r\n\r\n" for each in (*chunks, "[DONE]"))
+    return "".join(
+        f"event: ping\ndata: hi\n\n: ok\r\ndata: {each}\r\n\r\n" for each in (*chunks, "[DONE]")
+    )
 
 
 def test_it_gets_the_conversation_and_files_but_nothing_hidden(workspace, models, endpoint):
@@ -78,11 +81,12 @@ def test_it_gets_the_conversation_and_files_but_nothing_hidden(workspace, models
         (Reply("2", delay=5), "had not finished its reply after 1 s"),
         (Reply(body="<html>Bad gateway"), "not JSON: <html>Bad gateway"),
         (Reply(body={"answer": "2"}), "nothing at choices.0.message.content"),
-        (Reply(body='data: {"error": "Out of luck"}\n\n', headers=EVENTS), "error: Out of luck"),
+        (Reply(body='data: {"error": "Out of luck"}\n\n', headers=EVENTS), "Out of luck"),
+        (Reply(body=events("1").replace("[DONE]", BROKEN_OFF), headers=EVENTS), "sent an error"),
         (Reply(body="x" * (17 << 20), headers=EVENTS), "over the limit of 16 MiB"),
         (Reply(f"Broke on {SECRET}", status=500), "answered 500"),
     ],
-    ids=["hangs", "html", "other shape", "error event", "flood", "500"],
+    ids=["hangs", "html", "other shape", "error event", "broken off", "flood", "500"],
 )
 def test_a_bad_reply_is_an_agent_error_with_its_cause(workspace, models, endpoint, reply, cause):
     models["own"] = reply
@@ -145,3 +149,11 @@ def test_rubbish_is_refused_in_words(content, kind):
 def test_a_tasks_text_stays_text_in_a_template(text):
     filled = fill({"a": ["{{prompt}}", "<{{ prompt }}>"]}, {"prompt": text, "files": "other"})
     assert filled == {"a": [text, f"<{text}>"]}
+
+
+def test_no_cookie_or_secret_outlives_a_reply(workspace, models, endpoint):
+    calls = [("lookup", json.dumps({"auth": SECRET}))]
+    models["own"] = Reply("1", headers={"Set-Cookie": "session=1"}, tool_calls=calls)
+    run = run_agents(make_dataset(workspace, criteria=[CALLED]), endpoint(), concurrency=1)
+    assert [each.headers.get("cookie") for each in models.requests] == [None] * 3
+    assert run.attempts.first().tool_calls[0]["arguments"] == {"auth": "[secret]"}

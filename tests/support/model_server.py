@@ -87,7 +87,9 @@ class ModelServer:
         body = await http.json()
         in_path = re.search(r"/(?:models?|deployments)/([^/:]+)", http.path)
         headers = {name.lower(): value for name, value in http.headers.items()}
-        request = Request(in_path[1] if in_path else body["model"], http.path_qs, headers, body)
+        request = Request(
+            in_path[1] if in_path else body.get("model", ""), http.path_qs, headers, body
+        )
         self.requests.append(request)
         unknown = Reply(f"The model {request.model} does not exist.", 404)
         reply = self.programs.get(request.model, lambda _: unknown)(request)

@@ -1,6 +1,5 @@
 """A model with instructions, skills and tools. With none of them, it is one plain call."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,7 @@ from functools import cached_property
 from apps.agents.models import SkillVersion
 from apps.agents.providers import Model
 from apps.agents.specs import AgentSpec, SkillRef
-from apps.core.messages import Message, ToolCall
+from apps.core.messages import Message
 from apps.core.stored_files import FileRef
 from apps.core.text import storable
 from apps.engine.agents.answers import Answer
@@ -67,27 +66,18 @@ class BuiltInAgent:
         if self.skill_files:
             folders["skills"] = await load_files(recording.workspace_id, self.skill_files)
         bench = Workbench(folders, writes_output="write_files" in self.spec.tools)
-        opens_files = bool(self.allowed_tools & {"read_files", "python"})
-        listing = bench.listing() if opens_files else ""
+        # By its own tools, so that a skill does not change how the task arrives.
+        opens_files = bool({"read_files", "python"}.intersection(self.spec.tools))
+        listing = bench.listing() if opens_files or self.skill_files else ""
         prompt = await self._prompt(question, {} if opens_files else inputs, listing)
-        loop = ToolLoop(self.model, recording, patience, self.spec.max_steps)
+        loop = ToolLoop(self.model, recording, patience, self.spec.max_steps, self.spec.max_seconds)
+        own = bench.tools(self.allowed_tools)
         with recording.whole_request(question.messages) as root:
-            text, calls = await self._work(loop, prompt, bench)
+            async with mcp_servers.tools_of(self.servers, [each.name for each in own]) as others:
+                text, calls = await loop.run(prompt, [*own, *others])
             recording.answered(text)
         files = await store_files(recording.workspace_id, bench.folders["output"])
         return Answer(text, root.seconds, calls, files)
-
-    async def _work(
-        self, loop: ToolLoop, prompt: Prompt, bench: Workbench
-    ) -> tuple[str, list[ToolCall]]:
-        own = bench.tools(self.allowed_tools)
-        served = mcp_servers.tools_of(self.servers, taken=[tool.name for tool in own])
-        try:
-            async with asyncio.timeout(self.spec.max_seconds), served as others:
-                return await loop.run(prompt, [*own, *others])
-        except TimeoutError:
-            problem = f"No answer within the limit of {self.spec.max_seconds} s."
-            raise CallError(Cause.REFUSED, problem) from None
 
     async def _prompt(self, question: Question, attached: Folder, listing: str = "") -> Prompt:
         """An agent with no way to open files gets them with the last message."""

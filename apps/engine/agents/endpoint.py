@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from apps.agents.specs import AgentSpec, Endpoint
 from apps.core.ids import new_id
-from apps.core.text import storable_json
+from apps.core.messages import ToolCall
 from apps.engine.agents import endpoint_format
 from apps.engine.agents.answers import Answer
 from apps.engine.agents.endpoint_format import Reading, UnreadableError
+from apps.engine.arguments import stored_arguments
 from apps.engine.calls import Patience, with_retries, worker_limit
-from apps.engine.connections import Connection
+from apps.engine.connections import Connection, is_wrong_setup
 from apps.engine.database import in_database
 from apps.engine.failures import CallError, Cause, deepest_message
 from apps.engine.files import load_files
@@ -55,7 +56,11 @@ class EndpointAgent:
             if read.usage:
                 root.usage, root.model = read.usage, self.connection.without_secrets(read.model)
                 root.price(recording.prices)
-        return Answer(text, root.seconds, storable_json(read.tool_calls) or None)
+        return Answer(text, root.seconds, [self._cleaned(each) for each in read.tool_calls] or None)
+
+    def _cleaned(self, call: ToolCall) -> ToolCall:
+        name, arguments = map(self.connection.without_secrets, (call["name"], call["arguments"]))
+        return {"name": name, "arguments": stored_arguments(arguments), "result": None}
 
     async def _ask(self, body: Any, headers: dict[str, str], timeout: float) -> Reading:
         """Only what the endpoint cannot have begun is retried, since its work may have effects."""
@@ -88,7 +93,7 @@ class EndpointAgent:
         status = response.status_code
         said = (await anext(_chunks(response), b"")).decode(errors="replace")
         cause = Cause.REFUSED
-        if status in (401, 403, 404, 405) or status < 400:
+        if is_wrong_setup(status):
             cause = Cause.SETUP
         elif status in (429, 503):
             cause = Cause.OUTAGE

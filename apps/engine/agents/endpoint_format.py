@@ -17,6 +17,7 @@ from apps.engine.questions import PLACEHOLDER, Question, context_text
 
 MOST_TOKENS = 10**9
 MISSING = object()
+KEEPING_ALIVE = (b"ping", b"heartbeat", b"keepalive", b"keep-alive")
 
 
 class UnreadableError(Exception):
@@ -105,11 +106,11 @@ async def read_reply(endpoint: Endpoint, kind: str, chunks: AsyncIterator[bytes]
     reading, is_events = Reading(), "text/event-stream" in kind
     if is_events or "ndjson" in kind or "jsonl" in kind:
         last = b""
-        async for last in _events(chunks) if is_events else _lines(chunks):
-            if last.strip() == b"[DONE]":
+        async for piece in _events(chunks) if is_events else _lines(chunks):
+            if piece.strip() == b"[DONE]":
                 break
-            if last.strip():
-                _take(reading, endpoint, _parsed(last), "delta")
+            if piece.strip():
+                _take(reading, endpoint, _parsed(last := piece), "delta")
     else:
         last = b"".join([chunk async for chunk in chunks])
         _take(reading, endpoint, _parsed(last), "message")
@@ -128,18 +129,24 @@ async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
             begun.clear()
         begun += rest
     yield bytes(begun)
+    yield b""  # Ends an event that the sender left open.
 
 
 async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    data: list[bytes] = []
+    name, data = b"", []
     async for line in _lines(chunks):
-        if line.startswith(b"data:"):
-            data.append(line[5:])
-        elif not line and data:
-            yield b"\n".join(data)
-            data = []
-    if data:
-        yield b"\n".join(data)
+        field, _, value = line.partition(b":")
+        if field == b"data":
+            data.append(value)
+        elif field == b"event":
+            name = value.strip()
+        elif not line:
+            if name == b"error":
+                said = b" ".join(data).decode(errors="replace").strip()
+                raise UnreadableError(f"The endpoint sent an error: {said}")
+            if data and name not in KEEPING_ALIVE:
+                yield b"\n".join(data)
+            name, data = b"", []
 
 
 def _parsed(content: bytes) -> Any:
@@ -153,10 +160,13 @@ def _parsed(content: bytes) -> Any:
 def _take(reading: Reading, endpoint: Endpoint, document: Any, part: str) -> None:
     """Adds a whole reply, or one piece of a stream."""
     text = at_path(document, endpoint.answer_path or f"choices.0.{part}.content")
+    error = at_path(document, "error")
+    if _text(document, "choices.0.finish_reason") == "error" or (
+        error is not MISSING and error and text in (MISSING, None, "")
+    ):
+        raise UnreadableError(f"The endpoint sent an error: {as_text(document)}")
     if text is not MISSING and text is not None:
         reading.pieces.append(as_text(text))
-    elif (error := at_path(document, "error")) is not MISSING and error:
-        raise UnreadableError(f"The endpoint sent an error: {as_text(error)}")
     calls = at_path(document, f"choices.0.{part}.tool_calls")
     for place, call in enumerate(calls if isinstance(calls, list) else ()):
         index = _count(call, "index") if part == "delta" else place

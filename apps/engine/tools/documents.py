@@ -1,12 +1,17 @@
 """A file as a model can take it: text, or an image."""
 
 import json
+import re
 
 from apps.engine.prompts import Image, Result
 from apps.engine.sandbox import api as sandbox
 
-LARGEST_IMAGE = 5 * 1024**2  # The lowest of the providers' limits.
-IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+LARGEST_IMAGE = 3_750_000  # Anthropic's 5 MB, the lowest limit, counts base64.
+IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+SIGNATURES = re.compile(
+    rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)",
+    re.DOTALL,
+)
 LONGEST_TEXT = 2_000_000
 # These parsers meet files that an agent wrote, so they run in the sandbox.
 WORKBOOK = """
@@ -29,14 +34,19 @@ for number, page in enumerate(pypdf.PdfReader("/input/file.pdf").pages, 1):
 SCRIPTS = {".xlsx": WORKBOOK, ".xlsm": WORKBOOK, ".pdf": PDF}
 
 
+def read_image(name: str, content: bytes) -> Result:
+    """By its content, since a provider refuses the whole call over one mislabelled image."""
+    if not (found := SIGNATURES.match(content)):
+        return Result(f"{name} is not a PNG, JPEG, GIF or WebP image.", failed=True)
+    if len(content) > LARGEST_IMAGE:
+        return Result(f"{name} is over the limit of 3.75 MB for an image.", failed=True)
+    return Result(f"The image {name} follows.", [Image(name, f"image/{found.lastgroup}", content)])
+
+
 async def read_document(name: str, content: bytes) -> Result:
     ending = "." + name.rpartition(".")[2].lower()
-    if ending in IMAGES:
-        if len(content) > LARGEST_IMAGE:
-            return Result(f"{name} is over the limit of 5 MiB for an image.", failed=True)
-        return Result(
-            f"The image {name} follows.", [Image(name, f"image/{IMAGES[ending]}", content)]
-        )
+    if ending in IMAGE_ENDINGS:
+        return read_image(name, content)
     if ending in SCRIPTS:
         folders = {"input": {"file.pdf" if ending == ".pdf" else "file.xlsx": content}}
         limits = sandbox.Limits(seconds=60, printed_characters=LONGEST_TEXT)

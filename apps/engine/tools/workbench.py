@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 from apps.core.stored_files import file_name
+from apps.core.text import storable
 from apps.engine.files import Folder
 from apps.engine.prompts import Result
 from apps.engine.sandbox import api as sandbox
@@ -78,6 +79,8 @@ class Workbench:
 
     async def _write(self, arguments: dict[str, Any]) -> Result:
         name = file_name(arguments["name"])
+        if any(each.startswith(f"{name}/") for each in self.folders["output"]):
+            return Result(f"/output/{name} is a folder.", failed=True)
         output = self.folders["output"] | {name: arguments["content"].encode()}
         return self._keep(output) or Result(f"Wrote /output/{name}.")
 
@@ -108,7 +111,7 @@ def _tool(
     async def run(arguments: dict[str, Any]) -> Result:
         if missing := [each for each in texts if not isinstance(arguments.get(each), str)]:
             return Result(f"Give {' and '.join(missing)} as text.", failed=True)
-        return await action(arguments)
+        return await action(arguments | {each: storable(arguments[each]) for each in texts})
 
     properties = {each: {"type": "string"} for each in texts} | optional
     schema = {"type": "object", "properties": properties, "required": list(texts)}

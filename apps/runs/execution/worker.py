@@ -140,7 +140,8 @@ class RunWorker:
 
     def _watch_for_silence(self, job: Job) -> None:
         value, now = job.cell_number // self.run.repeats, time.monotonic()
-        if job.newly_answered:
+        # An agent that runs out of steps is weak, not silent.
+        if job.newly_answered or (job.agent_calls and job.agent_calls.has_replies):
             self.errors_in_a_row[value], self.answered_at[value] = 0, now
         elif job.outcome == Outcome.AGENT_ERROR and not job.spec.recorded:
             self.errors_in_a_row[value] += 1
