@@ -13,7 +13,9 @@ from apps.engine.agents.endpoint_format import UnreadableError, fill, read_reply
 from apps.runs.execution import exported_spans
 from apps.runs.services import count_late_spans
 from apps.traces.models import Session
-from tests.support import factories
+from apps.traces.spans import Span
+from apps.traces.store import store_spans
+from tests.support import factories, team_servers
 from tests.support.agents import run_agents, stored
 from tests.support.factories import make_agent, make_dataset
 from tests.support.model_server import Reply
@@ -157,3 +159,22 @@ def test_no_cookie_or_secret_outlives_a_reply(workspace, models, endpoint):
     run = run_agents(make_dataset(workspace, criteria=[CALLED]), endpoint(), concurrency=1)
     assert [each.headers.get("cookie") for each in models.requests] == [None] * 3
     assert run.attempts.first().tool_calls[0]["arguments"] == {"auth": "[secret]"}
+
+
+def test_a_stream_without_end_stops_at_the_timeout(workspace, models):
+    with team_servers.running("endless") as url:
+        agent = make_agent(workspace, kind="endpoint", endpoint={"url": url, "stream": True})
+        run = run_agents(make_dataset(workspace, factories.sums(1)), agent, timeout=1)
+    assert run.attempts.get().error == "The endpoint had not finished its reply after 1 s."
+
+
+def test_spans_that_come_after_the_end_count_toward_the_cost(workspace, models, endpoint):
+    models["own"] = Reply("1", usage={})
+    run = run_agents(make_dataset(workspace, factories.sums(1), [factories.NUMBER]), endpoint())
+    attempt, at = run.attempts.get(), run.finished_at
+    late = Span(attempt.trace_id, 1, "chat", "model", at, at, cost=2, detail={"attributes": {}})
+    store_spans(workspace.id, [late])
+    count_late_spans()
+    run.refresh_from_db()
+    assert (attempt.cost, run.summary["costUsd"]) == (None, 2)
+    assert Session.objects.get().source == "run"

@@ -1,8 +1,9 @@
-"""A team's own servers, as programs: `python team_servers.py mcp|agent PORT`."""
+"""A team's own servers, as programs: `python team_servers.py mcp|agent|endless PORT`."""
 
 import json
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socket import create_connection
@@ -79,5 +80,20 @@ def serve_agent(port):
     ThreadingHTTPServer(("127.0.0.1", port), Agent).serve_forever()
 
 
+def serve_endless(port):
+    class Endless(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            while True:
+                self.wfile.write(b'data: {"choices": [{"delta": {"content": "and "}}]}\n\n')
+                time.sleep(0.01)
+
+    ThreadingHTTPServer(("127.0.0.1", port), Endless).serve_forever()
+
+
 if __name__ == "__main__":
-    {"mcp": serve_mcp, "agent": serve_agent}[sys.argv[1]](int(sys.argv[2]))
+    {"mcp": serve_mcp, "agent": serve_agent, "endless": serve_endless}[sys.argv[1]](
+        int(sys.argv[2])
+    )
