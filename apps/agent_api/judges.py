@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 
 from apps.agents.models import Agent, ProviderKind
 from apps.agents.providers import ProviderConfig, find_model, providers_of
-from apps.benchmarks.selectors import benchmarks
+from apps.benchmarks.selectors import usual_judge_model
 from apps.grading.definitions import LlmJudge
 
 # Results are grouped by name, so these must differ from a dataset's own "Groundedness".
@@ -67,8 +67,7 @@ def default_judge_model(agent: Agent) -> str:
 
 def _candidates(agent: Agent, providers: Mapping[str, ProviderConfig]) -> Iterator[str]:
     yield agent.model
-    judged = benchmarks(agent.workspace).exclude(judge_model="").order_by("-created_at")
-    yield from judged.values_list("judge_model", flat=True)[:1]
+    yield usual_judge_model(agent.workspace)
     for provider in providers.values():
         if provider.kind in SMALL_MODELS:
             yield f"{provider.name}:{SMALL_MODELS[provider.kind]}"

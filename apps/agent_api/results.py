@@ -5,7 +5,6 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Prefetch
 from django.utils import timezone
 
 from apps.agent_api import services
@@ -15,7 +14,8 @@ from apps.agents.models import Agent
 from apps.core.ids import new_id
 from apps.datasets import services as datasets
 from apps.datasets.models import Dataset, Revision
-from apps.runs.models import Attempt, Grade, Outcome, Run
+from apps.runs.models import Attempt, Outcome, Run
+from apps.runs.selectors import graded_attempts
 from apps.runs.services import lock_run
 
 ROWS_AT_ONCE = 200
@@ -71,8 +71,7 @@ def _create_dataset(agent: Agent, run: Run, name: str) -> None:
 
 
 def _batches(run: Run) -> Iterator[list[Attempt]]:
-    grades = Grade.objects.filter(grading_pass=run.grading_pass).select_related("criterion")
-    attempts = run.attempts.select_related("revision").prefetch_related(Prefetch("grades", grades))
+    attempts = graded_attempts(run).select_related("revision")
     for start in range(1, run.task_count + 1, ROWS_AT_ONCE):
         numbers = (start, start + ROWS_AT_ONCE - 1)
         yield list(attempts.filter(cell_number=0, task_number__range=numbers))

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from json import detect_encoding
 from pathlib import PurePosixPath
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from django.core.exceptions import ValidationError
 
 from apps.core.uploads import Readable, read_up_to
+from apps.core.zips import member_name
 
 MAIN_FILE = "SKILL.md"
 MOST_FILES = 200
@@ -23,7 +24,6 @@ LONGEST_PATH = 240
 TOO_LARGE = f"A skill has at most {MOST_FILES} files and {MOST_BYTES >> 20} MiB."
 CLUTTER = re.compile(r"(^|/)(__MACOSX/|__pycache__/|\.git/|\._|\.DS_Store$|Thumbs\.db$)")
 FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,16000}?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
-NAMED_IN_UTF8 = 0x800
 DAMAGED = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
@@ -120,7 +120,7 @@ def _instructions(content: bytes) -> str:
 
 def _unzip(content: bytes) -> dict[str, bytes]:
     with ZipFile(BytesIO(content)) as zipped:
-        named = ((_member_name(each), each) for each in zipped.infolist())
+        named = ((member_name(each).replace("\\", "/"), each) for each in zipped.infolist())
         members = [
             (clean_path(name), each)
             for name, each in named
@@ -136,14 +136,6 @@ def _unzip(content: bytes) -> dict[str, bytes]:
             with zipped.open(member) as file:
                 files[path] = file.read(member.file_size + 1)
         return files
-
-
-def _member_name(member: ZipInfo) -> str:
-    name = member.filename
-    if not member.flag_bits & NAMED_IN_UTF8:
-        with suppress(UnicodeError):  # macOS writes UTF-8 names without saying so.
-            name = name.encode("cp437").decode()
-    return name.replace("\\", "/")
 
 
 def _check_size(files: int, size: int) -> None:

@@ -11,3 +11,9 @@ def benchmarks(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet
 
 def datasets_of(benchmark: Benchmark) -> list[Dataset]:
     return [link.dataset for link in benchmark.links.select_related("dataset")]
+
+
+def usual_judge_model(workspace: Workspace) -> str:
+    """That of the latest evaluation that has one."""
+    judged = benchmarks(workspace).exclude(judge_model="").order_by("-created_at")
+    return judged.values_list("judge_model", flat=True).first() or ""

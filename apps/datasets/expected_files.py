@@ -1,16 +1,12 @@
 """Only an agent judge or a Python criterion can open expected files."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 from django.core.exceptions import ValidationError
 from django.db.models import Q
 
 from apps.core.text import excerpt
 from apps.datasets.models import RevisionQuerySet
 from apps.grading.definitions import KINDS, OPEN_FILES
-
-Stored = Sequence[Mapping[str, Any]]
+from apps.grading.switches import Stored
 
 
 def check_task(prompt: str, criteria: Stored) -> None:

@@ -11,7 +11,6 @@ from django.db.models import Exists, OuterRef, Q
 from apps.accounts.models import Workspace
 from apps.agents.prices import PriceBook
 from apps.agents.providers import find_model, providers_of
-from apps.benchmarks.selectors import benchmarks
 from apps.core.messages import ToolCall
 from apps.core.stored_files import FileRef
 from apps.datasets.models import Revision, RevisionQuerySet
@@ -70,12 +69,6 @@ class Trial:
     @property
     def unpriced_calls(self) -> int:
         return sum(row.calls.unpriced_calls for row in self.rows)
-
-
-def usual_judge_model(workspace: Workspace) -> str:
-    """That of the latest evaluation that has one."""
-    judged = benchmarks(workspace).exclude(judge_model="").order_by("-created_at")
-    return judged.values_list("judge_model", flat=True).first() or ""
 
 
 def try_criterion(

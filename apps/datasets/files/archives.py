@@ -11,24 +11,16 @@ from zlib import error as ZlibError
 from django.core.exceptions import ValidationError
 
 from apps.core.text import parse_json
+from apps.core.zips import member_name
 from apps.datasets.files.tables import RowError
 
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx", ".yaml", ".yml")
 CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|~\$|\.DS_Store$)")
-NAMED_IN_UTF8 = 0x800
 
 
 def _key(path: str) -> str:
     """Windows writes backslashes, macOS decomposes accents, and both ignore case."""
     return unicodedata.normalize("NFC", posixpath.normpath(path.replace("\\", "/"))).casefold()
-
-
-def _name(member: ZipInfo) -> str:
-    """Some tools write UTF-8 names without saying so."""
-    if member.flag_bits & NAMED_IN_UTF8:
-        return member.filename
-    name = member.filename.encode("cp437", "replace").decode(errors="replace")
-    return member.filename if "\ufffd" in name else name
 
 
 class Archive:
@@ -37,7 +29,7 @@ class Archive:
     def __init__(self, zipped: ZipFile) -> None:
         self.zipped = zipped
         kept = [m for m in zipped.infolist() if not (m.is_dir() or CLUTTER.search(m.filename))]
-        self.exact = {_name(member): member for member in kept}
+        self.exact = {member_name(member): member for member in kept}
         self.members = {_key(name): member for name, member in self.exact.items()}
         tables = [name for name in self.members if name.endswith(TABLE_ENDINGS)]
         top = [name for name in tables if name.count("/") == min(t.count("/") for t in tables)]
@@ -53,7 +45,7 @@ class Archive:
             raise ValidationError("The zip is encrypted or damaged. Make a plain one.") from None
 
     def find(self, path: str) -> ZipInfo | None:
-        folder = posixpath.dirname(_name(self.members[self.manifest]).replace("\\", "/"))
+        folder = posixpath.dirname(member_name(self.members[self.manifest]).replace("\\", "/"))
         full = posixpath.join(folder, path)
         return self.exact.get(full) or self.members.get(_key(full))
 

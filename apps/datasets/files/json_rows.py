@@ -16,7 +16,6 @@ LONGEST_ROW = 32 * 1024**2
 KEYS_WITHIN_ROWS = 1000
 NOT_DATA = ("```", "//", "#")  # What editors and chat assistants put around JSON.
 BETWEEN_VALUES = re.compile(r"(?:[\s,]|(?:```|//|#)[^\n]*\n)*")
-SPACE = re.compile(r"\s*")
 
 
 class TypedFloat(float):

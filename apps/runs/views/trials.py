@@ -10,6 +10,7 @@ from django.views.decorators.http import require_http_methods
 
 from apps.accounts.access import WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
+from apps.benchmarks.selectors import usual_judge_model
 from apps.core.forms import TextAsTyped, errors_on
 from apps.datasets import selectors
 from apps.datasets.models import RevisionQuerySet
@@ -35,7 +36,7 @@ class TrialForm(forms.Form):
 def trial_panel(request: WorkspaceRequest, **owner: UUID) -> HttpResponse:
     tasks = _tasks(request, **owner)
     if request.method == "GET":
-        form = TrialForm(initial={"judge_model": trials.usual_judge_model(request.workspace)})
+        form = TrialForm(initial={"judge_model": usual_judge_model(request.workspace)})
         context = {"form": form, "is_one_task": "task_id" in owner, "most": trials.TASKS_TRIED}
         return render(request, "runs/trial.html", context)
     try:
