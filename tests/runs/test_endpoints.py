@@ -178,3 +178,11 @@ def test_spans_that_come_after_the_end_count_toward_the_cost(workspace, models, 
     run.refresh_from_db()
     assert (attempt.cost, run.summary["costUsd"]) == (None, 2)
     assert Session.objects.get().source == "run"
+
+
+def test_its_own_time_limit_holds_under_a_longer_timeout(workspace, models, endpoint):
+    models["own"], agent = Reply("1", delay=5), endpoint()
+    agent.setup["max_seconds"] = 1
+    agent.save()
+    attempt = run_agents(make_dataset(workspace, factories.sums(1)), agent).attempts.get()
+    assert attempt.error == "The endpoint had not finished its reply after 1 s."

@@ -50,7 +50,8 @@ class EndpointAgent:
                 "traceparent": f"00-{recording.trace_id.hex}-{root.hex_id}-01",
                 "X-Conversation-Id": conversation,
             }
-            read = await with_retries(lambda: self._ask(body, headers, patience.timeout), patience)
+            timeout = min(patience.timeout, self.spec.max_seconds)
+            read = await with_retries(lambda: self._ask(body, headers, timeout), patience)
             text = self.connection.without_secrets(read.text)
             recording.answered(text)
             if read.usage:
