@@ -33,9 +33,11 @@ GROUNDEDNESS = LlmJudge(
     output="pass_fail",
     instructions=(
         "Decide whether the sources support every factual claim in the answer. The sources are "
-        "the knowledge section, the results of tool calls, and facts that the user gave in the "
+        "the knowledge section, retrieved passages, the results of tool calls, "
+        "and facts that the user gave in the "
         "conversation. The expected answer counts as a source only when there is neither a "
-        "knowledge section nor a tool result. What you know yourself is never a source.\n"
+        "knowledge section, a passage nor a tool result. "
+        "What you know yourself is never a source.\n"
         "A claim is supported if a source states it, or if it follows from the sources by "
         "arithmetic or plain logic. Greetings, questions, restating the request and saying that "
         "something is unknown are not claims.\n"

@@ -20,8 +20,9 @@ what you compared it with."""
 
 GROUNDEDNESS = """\
 Decide how far the answer's claims are supported by the sources that the assistant had: the \
-knowledge section, any tool results, and what the user said. The expected answer is not a source, \
-and neither is your own knowledge: a claim can be true and still unsupported.
+knowledge section, any retrieved passages or tool results, and what the user said. The expected \
+answer is not a source, and neither is your own knowledge: a claim can be true and still \
+unsupported.
 
 Go through the factual claims one at a time, with special care for names, numbers, dates, \
 quotations and citations. A claim is supported if a source states it or it follows directly from \
