@@ -43,3 +43,18 @@ def test_an_engineer_chats_edits_the_skill_and_compares_its_versions(visit):
     engineer.check_page("skill-design")
     engineer.press("Start run")
     expect(page.get_by_text("refunds v3 is worse than refunds v2").first).to_be_visible()
+
+
+def test_the_samples_agent_judge_explains_a_wrong_file(visit):
+    engineer = visit()
+    page = engineer.sign_in()
+    engineer.open_workspace("Sample shop")
+    engineer.follow("Evaluations", exact=True)
+    engineer.follow("Bookkeepers", exact=True)
+    engineer.follow("Run 1")
+    expect(page.get_by_text("Bookkeeper is better than Hasty bookkeeper").first).to_be_visible()
+    engineer.follow("Improved")
+    engineer.follow("Add up week")
+    expect(page.get_by_text("These rows differ")).to_be_visible()
+    expect(page.get_by_role("link", name="Output: totals.csv")).to_have_count(2)
+    engineer.check_page("agent-judge")

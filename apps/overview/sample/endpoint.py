@@ -2,6 +2,7 @@
 
 import json
 import time
+from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.crypto import constant_time_compare
@@ -12,11 +13,19 @@ from apps.accounts.access import checks_own_secret
 from apps.agents.providers import sample_models_key
 from apps.core.ids import new_id
 from apps.core.text import as_text
-from apps.overview.sample.programs import INSTRUCTED, PROGRAMS
+from apps.overview.sample.programs import AGENT_PROGRAMS, PROGRAMS, Conversation, ToolUse
 
 
 def _refuse(status: int, message: str) -> HttpResponse:
     return JsonResponse({"error": {"message": message}}, status=status)
+
+
+def _message(answer: str | ToolUse) -> dict[str, Any]:
+    if isinstance(answer, str):
+        return {"role": "assistant", "content": answer}
+    function = {"name": answer.name, "arguments": json.dumps(answer.arguments)}
+    call = {"id": f"call_{new_id().hex}", "type": "function", "function": function}
+    return {"role": "assistant", "content": None, "tool_calls": [call]}
 
 
 @checks_own_secret
@@ -27,15 +36,16 @@ def chat_completions(request: HttpRequest) -> HttpResponse:
     if not constant_time_compare(given, f"Bearer {sample_models_key()}"):
         return _refuse(401, "Only this deployment's workers may call the sample models.")
     body = json.loads(request.body)
-    if (model := body["model"]) not in (names := [*PROGRAMS, *INSTRUCTED]):
+    if (model := body["model"]) not in (names := [*PROGRAMS, *AGENT_PROGRAMS]):
         return _refuse(404, f"The sample models are {', '.join(names)}.")
     texts = [as_text(message.get("content") or "") for message in body["messages"]]
-    question = texts[-1]
-    answer = (
-        PROGRAMS[model](question) if model in PROGRAMS else INSTRUCTED[model](question, texts[0])
-    )
-    read, written = (len(text.split()) for text in (" ".join(texts), answer))
-    message = {"role": "assistant", "content": answer}
+    results = [
+        text for each, text in zip(body["messages"], texts, strict=True) if each["role"] == "tool"
+    ]
+    said = Conversation(texts[0], texts[-1], results)
+    answer = PROGRAMS[model](said.question) if model in PROGRAMS else AGENT_PROGRAMS[model](said)
+    read, written = (len(text.split()) for text in (" ".join(texts), str(answer)))
+    message = _message(answer)
     return JsonResponse(
         {
             "id": str(new_id()),

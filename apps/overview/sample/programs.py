@@ -3,9 +3,11 @@
 import json
 import random
 import re
+from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
+from typing import NamedTuple
 
 from apps.overview.sample import shop
 
@@ -40,10 +42,44 @@ def clerk(question: str, *, rules: frozenset[str], slips: float = 0) -> str:
     return f"{apology}{' '.join(steps)} Your refund is **${refund:.2f}**."
 
 
-def trainee(question: str, instructions: str) -> str:
+class Conversation(NamedTuple):
+    instructions: str
+    question: str
+    tool_results: list[str]
+
+
+class ToolUse(NamedTuple):
+    name: str
+    arguments: dict[str, str]
+
+
+def bookkeeper(said: Conversation, *, row: str) -> str | ToolUse:
+    """Adds up the rows that its pattern can read."""
+    if not said.tool_results:
+        return ToolUse("read_file", {"path": "/input/sales.csv"})
+    if len(said.tool_results) > 1:
+        return said.tool_results[-1]
+    totals: Counter[str] = Counter()
+    for goods, count in re.findall(row, said.tool_results[0], re.MULTILINE):
+        totals[goods] += int(count)
+    content = "".join(f"{goods},{total}\n" for goods, total in totals.items())
+    return ToolUse("write_file", {"name": "totals.csv", "content": content})
+
+
+def file_judge(said: Conversation) -> str | ToolUse:
+    """Whatever the criterion says, it only compares the two files named totals.csv."""
+    for folder in ("output", "expected")[len(said.tool_results) :]:
+        return ToolUse("read_file", {"path": f"/{folder}/totals.csv"})
+    written, expected = (set(each.splitlines()) for each in said.tool_results[:2])
+    reason = f"These rows differ: {'; '.join(sorted(written ^ expected))}."
+    same = written == expected
+    return json.dumps({"reason": "The rows agree." if same else reason, "pass": same})
+
+
+def trainee(said: Conversation) -> str:
     """It knows a rule only if a line of its instructions begins with the rule's name."""
-    taught = re.findall(r"^- (\w+):", instructions.lower(), re.MULTILINE)
-    return clerk(question, rules=frozenset({"courtesy", *taught}))
+    taught = re.findall(r"^- (\w+):", said.instructions.lower(), re.MULTILINE)
+    return clerk(said.question, rules=frozenset({"courtesy", *taught}))
 
 
 def _small_talk(question: str) -> str:
@@ -82,4 +118,9 @@ PROGRAMS: dict[str, Callable[[str], str]] = {
     "help-desk": help_desk,
     "courtesy-judge": courtesy_judge,
 }
-INSTRUCTED: dict[str, Callable[[str, str], str]] = {"trainee": trainee}
+AGENT_PROGRAMS: dict[str, Callable[[Conversation], str | ToolUse]] = {
+    "trainee": trainee,
+    "bookkeeper": partial(bookkeeper, row=r"^(.+),(-?\d{1,9})$"),
+    "hasty-bookkeeper": partial(bookkeeper, row=r"^(.+),(\d{1,9})$"),  # It misses returns.
+    "file-judge": file_judge,
+}

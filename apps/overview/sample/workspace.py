@@ -16,6 +16,7 @@ from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
 from apps.grading.definitions import ExactMatch, LlmJudge
 from apps.overview.sample import shop
+from apps.overview.sample.bookkeeping import evaluate_bookkeepers
 from apps.overview.sample.chats import month_of_chats
 from apps.overview.sample.skill import evaluate_skill
 from apps.runs.services import RunOptions, start_run
@@ -33,6 +34,9 @@ PRICES = {
     "careful-clerk": 15,
     "hasty-clerk": 8,
     "trainee": 5,
+    "bookkeeper": 8,
+    "hasty-bookkeeper": 5,
+    "file-judge": 1,
     "help-desk": 5,
     "courtesy-judge": 1,
 }
@@ -49,6 +53,7 @@ def add_sample_workspace() -> None:
         take_in(workspace, month_of_chats(timezone.now()))
         if switches().task_engine != Deployment.TaskEngine.PLAIN:
             evaluate_skill(_evaluate_clerks(workspace))
+            evaluate_bookkeepers(workspace)
 
 
 def _evaluate_clerks(workspace: Workspace) -> Dataset:
