@@ -11,6 +11,7 @@ from apps.agent_api import api as agent_api
 from apps.benchmarks import api as benchmarks
 from apps.core.api import StorableJsonParser, handle_errors
 from apps.datasets import api as datasets
+from apps.feedback import api as feedback
 from apps.overview import api as overview
 from apps.runs import api as runs
 from apps.traces import api as traces
@@ -26,7 +27,7 @@ def _api(name: str, title: str, capability: Capability, routers: Iterable[Router
     return api
 
 
-APPS = (accounts, datasets, benchmarks, runs, traces, overview)
+APPS = (accounts, datasets, benchmarks, runs, traces, feedback, overview)
 evals_api = _api("evals_api", "Evals API", Capability.READ, (app.reads for app in APPS))
 manage_api = _api("manage_api", "Evals writes", Capability.WRITE, (app.writes for app in APPS))
 

@@ -71,6 +71,7 @@ INSTALLED_APPS = [
     "apps.datasets",
     "apps.benchmarks",
     "apps.runs",
+    "apps.feedback",
     "apps.agent_api",
     "apps.overview",
 ]

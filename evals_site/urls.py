@@ -7,10 +7,11 @@ from apps.overview.views.home import front_door
 from apps.traces.otlp import receiver
 from evals_site.api import agents_api, evals_api, manage_api
 
-in_workspace = [
-    path("", include(f"apps.{app}.urls"))
-    for app in ("accounts", "agents", "traces", "engine", "grading", "datasets", "runs", "overview")
-]
+WITH_PAGES = (
+    *("accounts", "agents", "traces", "engine", "grading", "datasets", "runs", "feedback"),
+    "overview",
+)
+in_workspace = [path("", include(f"apps.{app}.urls")) for app in WITH_PAGES]
 
 urlpatterns = [
     path("", front_door, name="home"),

@@ -107,6 +107,12 @@ class Judge(Criterion):
     output: Literal["score", "pass_fail"] = "score"
     model: str | None = Field(default=None, max_length=300)
 
+    def fingerprint(self, judge_model: str) -> str:
+        """The same for two judges that give the same verdicts, whatever their names and weights."""
+        plain = {"name": "", "weight": 1.0, "model": self.model or judge_model}
+        plain |= {"pass_mark": 0.5} if self.output == "pass_fail" else {}
+        return self.model_copy(update=plain).digest()
+
     @property
     def summary(self) -> str:
         return self.instructions

@@ -196,3 +196,15 @@ class Grade(models.Model):
                 fields=["attempt", "grading_pass", "criterion"], name="grade_unique"
             ),
         )
+
+
+class Overrule(models.Model):
+    """A person's verdict, which its grade now holds, and the criterion's, which it replaced."""
+
+    grade = models.OneToOneField(Grade, models.CASCADE, primary_key=True, related_name="overrule")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="overrules")
+    author = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    reason = models.TextField()
+    created_at = models.DateTimeField(auto_now=True)
+    original_score = models.FloatField(null=True)
+    original_passed = models.BooleanField(null=True)

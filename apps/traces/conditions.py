@@ -108,7 +108,8 @@ class Condition:
         if self.is_facet:
             return Q(facets__contains=[f"{self.field}={self.value}"])
         if self.field in LABELS:
-            return Q(Exists(self._labels().filter(session_id=OuterRef(session))))
+            on_it = Q() if session == "id" else Q(turn=None) | Q(turn=OuterRef("id"))
+            return Q(Exists(self._labels().filter(on_it, session_id=OuterRef(session))))
         lookup = "exact" if self.operator in ("eq", "ne") else self.operator
         column = NUMBERS[self.field][0]
         return Q(

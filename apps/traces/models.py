@@ -18,6 +18,8 @@ UNCHECKED: dict[str, Any] = {
     "db_constraint": False,
     "db_index": False,
 }
+# For later apps' rows about a turn or a session. Removal deletes them along with it.
+GOES_WITH_IT: dict[str, Any] = {"on_delete": models.CASCADE, "db_constraint": False}
 
 
 class Source(models.TextChoices):
@@ -116,6 +118,15 @@ class Turn(Summary):
             models.Index(fields=["session", "started_at"], name="turn_in_session"),
             models.Index(fields=["workspace", "source", "started_at"], name="turn_start"),
         )
+
+
+class Unfinished(models.Model):
+    """A real turn that may still get spans. See `finishing`."""
+
+    turn = models.OneToOneField(Turn, primary_key=True, related_name="+", **GOES_WITH_IT)
+    workspace_id = models.UUIDField()
+    trace_id = models.UUIDField()
+    due_at = models.DateTimeField(db_index=True)
 
 
 class Call(models.Model):

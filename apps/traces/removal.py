@@ -7,13 +7,13 @@ from urllib.parse import parse_qsl, quote_plus
 from uuid import UUID
 
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import CASCADE, Exists, ManyToOneRel, OuterRef, QuerySet
 from django.utils import timezone
 
 from apps.accounts import audit
 from apps.accounts.models import Workspace
 from apps.core.locks import alone
-from apps.traces import rollups, store
+from apps.traces import locks, rollups
 from apps.traces.masking import Masker
 from apps.traces.models import Body, Call, Label, Policy, SavedView, Session, Source, Turn, Words
 from apps.traces.policy import policy_of
@@ -70,12 +70,12 @@ def remove_sessions(sessions: QuerySet[Session]) -> Iterator[int]:
     """Removes them a short transaction at a time, and yields how many have gone."""
     removed = 0
     while found := list(
-        sessions.values_list("id", "workspace_id", "turn_count")[: store.TURNS_AT_ONCE]
+        sessions.values_list("id", "workspace_id", "turn_count")[: locks.TURNS_AT_ONCE]
     ):
         workspace_id = found[0][1]
         found = [each for each in found if each[1] == workspace_id]
         sizes = accumulate(turn_count for _, _, turn_count in found)
-        fitting = max(1, sum(size <= store.TURNS_AT_ONCE for size in sizes))
+        fitting = max(1, sum(size <= locks.TURNS_AT_ONCE for size in sizes))
         removed += _remove(workspace_id, sessions, [each[0] for each in found[:fitting]])
         yield removed
 
@@ -83,13 +83,17 @@ def remove_sessions(sessions: QuerySet[Session]) -> Iterator[int]:
 @transaction.atomic
 def _remove(workspace_id: UUID, wanted: QuerySet[Session], session_ids: Sequence[UUID]) -> int:
     inside = Turn.objects.filter(session_id__any=session_ids)
-    trace_ids = list(inside.values_list("trace_id", flat=True)[: store.TURNS_AT_ONCE])
-    turns = store.lock_turns(workspace_id, trace_ids)
-    store.lock_sessions(session_ids)
+    trace_ids = list(inside.values_list("trace_id", flat=True)[: locks.TURNS_AT_ONCE])
+    turns = locks.lock_turns(workspace_id, trace_ids)
+    locks.lock_sessions(session_ids)
     # A span or a rating may have come since they were chosen.
     still = list(wanted.filter(id__any=session_ids).values_list("id", flat=True))
     turn_ids = [turn.id for turn in turns if turn.session_id in set(still)]
     rollups.subtract(turn_ids)
+    for field in Turn._meta.get_fields(include_hidden=True):
+        if isinstance(field, ManyToOneRel) and field.on_delete is CASCADE:
+            rows = field.remote_field.model._default_manager
+            rows.filter(**{f"{field.remote_field.attname}__any": turn_ids}).delete()
     with connection.cursor() as cursor:
         cursor.execute(
             f"""WITH calls AS (DELETE FROM {Call._meta.db_table} WHERE turn_id = ANY(%(turns)s)

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from apps.accounts.models import Workspace
 from apps.agents.prices import PriceBook
-from apps.traces import calls, store
+from apps.traces import calls, locks, store
 from apps.traces.models import Turn
 
 
@@ -14,10 +14,10 @@ def reprice(workspace: Workspace, since: datetime | None) -> Iterator[tuple[int,
     """Prices stored calls afresh. Yields, for each batch, its turns and its changed calls."""
     prices, last_id = PriceBook.of(workspace.organization_id), 0
     remaining = turns_since(workspace, since).order_by("id").values_list("id", "trace_id")
-    while batch := list(remaining.filter(id__gt=last_id)[: store.TURNS_AT_ONCE]):
+    while batch := list(remaining.filter(id__gt=last_id)[: locks.TURNS_AT_ONCE]):
         last_id = batch[-1][0]
         with transaction.atomic():
-            turns = store.lock_turns(workspace.id, [trace_id for _, trace_id in batch])
+            turns = locks.lock_turns(workspace.id, [trace_id for _, trace_id in batch])
             spans, changes = calls.spans_of(turns), []
             for turn in turns:
                 altered = []

@@ -1,7 +1,7 @@
 """Writing spans. Storing is idempotent, and does not depend on order or batching."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from uuid import UUID
@@ -9,15 +9,13 @@ from uuid import UUID
 from django.db import transaction
 
 from apps.core.bulk import copy_models, copy_rows, reserve_ids, update_models
-from apps.core.locks import lock_keys
-from apps.traces import bodies, calls, rollups, speakers, words
+from apps.traces import bodies, calls, finishing, rollups, speakers, words
+from apps.traces.locks import TURNS_AT_ONCE, lock_sessions, lock_turns, stored_turns
 from apps.traces.models import Body, Label, Session, Source, Turn, Words
 from apps.traces.spans import Span
 from apps.traces.summaries import Digest, absorb, contests, only_grew
 from apps.traces.tree import nest
 
-# Each turn and session in a transaction takes one of PostgreSQL's limited advisory locks.
-TURNS_AT_ONCE = 256
 SPANS_AT_ONCE = 5000
 
 
@@ -54,21 +52,11 @@ def store_own_spans(workspace_id: UUID, spans: Iterable[Span], *, source: str) -
     ]
     if changes:
         with transaction.atomic(savepoint=False):
-            write(_merged(changes, _turns(workspace_id, [each.turn.trace_id for each in changes])))
-
-
-def lock_turns(workspace_id: UUID, trace_ids: Collection[UUID]) -> list[Turn]:
-    """Whoever changes a turn locks it first, even if it does not exist yet, and sessions after."""
-    lock_keys(trace_id.int ^ workspace_id.int for trace_id in trace_ids)
-    return _turns(workspace_id, trace_ids)
-
-
-def lock_sessions(session_ids: Iterable[UUID]) -> None:
-    lock_keys(session_id.int for session_id in session_ids)
-
-
-def _turns(workspace_id: UUID, trace_ids: Collection[UUID]) -> list[Turn]:
-    return list(Turn.objects.filter(workspace_id=workspace_id, trace_id__any=list(trace_ids)))
+            write(
+                _merged(
+                    changes, stored_turns(workspace_id, [each.turn.trace_id for each in changes])
+                )
+            )
 
 
 def _by_trace(spans: Iterable[Span]) -> Iterator[list[list[Span]]]:
@@ -155,6 +143,7 @@ def write(changes: list[Change]) -> int:
     rollups.add([change.turn.id for change in changes])
     _write_words([change for change in changes if change.words is not None])
     _write_sessions(changes)
+    finishing.restart_clocks([c.turn for c in changes if c.new and c.turn.source == Source.REAL])
     return sum(len(change.new) for change in changes)
 
 

@@ -6,8 +6,9 @@ from apps.accounts.models import Workspace
 from apps.core.jobs import ticker
 from apps.core.models import Operation
 from apps.core.operations import Progress, operation
-from apps.traces import intake, removal, rollups
+from apps.traces import finishing, intake, removal, rollups
 
+ticker.every(0.5)(finishing.announce_finished)
 ticker.every(10)(rollups.merge)
 ticker.every(3600)(removal.remove_expired)
 

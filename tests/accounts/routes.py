@@ -15,6 +15,8 @@ from apps.agents.models import Provider
 from apps.core import stored_files
 from apps.core.uploads import store_upload
 from apps.engine.services import try_model
+from apps.feedback.models import Calibration, Feedback, Queue
+from apps.grading.definitions import parse_definition
 from apps.traces.intake import start_import
 from apps.traces.models import SavedView, Turn
 from evals_site.api import agents_api, evals_api, manage_api
@@ -92,7 +94,31 @@ def fill(workspace):
     shared = organization.library_criteria.create(name="Polite", definition=factories.JUDGE)
     rows = Rows("evaluation_set", BytesIO(b"prompt,reference\nHi,Hello\n"), is_retry=False)
     create(actor=actor_for(owner), agent=agent, kind="evaluate", name="set", rows=rows)
+    scorecard = factories.make_scorecard(workspace)
+    queue = Queue.objects.create(workspace=workspace, name="Daily", scorecard=scorecard)
+    rating = factories.make_rating(workspace, scorecard, owner.user, {"good": True}, turn=turn)
+    calibration = Calibration.objects.create(
+        workspace=workspace,
+        scorecard=scorecard,
+        question_key="good",
+        definition=factories.JUDGE,
+        model="openai:judge",
+        fingerprint=parse_definition(factories.JUDGE).fingerprint("openai:judge"),
+    )
+    feedback = Feedback.objects.create(
+        workspace=workspace,
+        about="turn",
+        turn=turn,
+        trace_id=turn.trace_id,
+        user_id="customer-1",
+        comment=PRIVATE,
+    )
     return {
+        "scorecard_id": scorecard.id,
+        "queue_id": queue.id,
+        "rating_id": rating.id,
+        "calibration_id": calibration.id,
+        "feedback_id": feedback.id,
         "agent_id": agent.id,
         "skill_id": skill_version.skill_id,
         "skill_version_id": skill_version.id,

@@ -1,4 +1,5 @@
 from django.test import Client
+from django.utils import timezone
 
 from apps.accounts import keys, services
 from apps.accounts.actors import actor_for
@@ -13,15 +14,21 @@ from apps.datasets import services as datasets
 from apps.datasets import tasks as dataset_tasks  # noqa: F401
 from apps.datasets.content import TaskContent
 from apps.engine import loop
+from apps.feedback import tasks as feedback_tasks  # noqa: F401
+from apps.feedback.models import Rating, Scorecard
+from apps.feedback.questions import Question, weighted_score
 from apps.grading.definitions import parse_definitions
 from apps.overview import tasks as overview_tasks  # noqa: F401 (registers operations)
 from apps.runs.execution.worker import work_on
 from apps.runs.services import RunOptions, start_run
 from apps.traces import tasks as trace_tasks  # noqa: F401
+from apps.traces.finishing import announce_finished
+from apps.traces.models import Unfinished
 
 PASSWORD = "a long test password"
 JUDGE = {"name": "Polite", "kind": "llm_judge", "instructions": "Be polite.", "output": "pass_fail"}
 NUMBER = {"name": "Right number", "kind": "exact_match", "match": "number"}
+GOOD = {"key": "good", "kind": "yes_no", "text": "Is it good?"}
 
 
 def make_organization(email, name="Example Co"):
@@ -119,3 +126,32 @@ def finish_operations():
     for queued in Operation.objects.filter(finished_at=None):
         perform(queued.id)
     return Operation.objects.latest("created_at")
+
+
+def finish_turns():
+    """As if every turn had been quiet for long enough."""
+    Unfinished.objects.update(due_at=timezone.now().replace(year=2000))
+    announce_finished()
+
+
+def make_scorecard(workspace, *questions, name="Answers"):
+    scorecard = Scorecard.objects.create(
+        organization=workspace.organization, workspace=workspace, name=name, latest_version=1
+    )
+    stored = [Question(**each).model_dump() for each in questions or [GOOD]]
+    scorecard.versions.create(number=1, stored_questions=stored)
+    return scorecard
+
+
+def make_rating(workspace, scorecard, reviewer, answers, **fields):
+    """A submitted one. Give it a `turn` or an `attempt`."""
+    now = timezone.now()
+    return Rating.objects.create(
+        workspace=workspace,
+        scorecard=scorecard,
+        version=scorecard.latest,
+        reviewer=reviewer,
+        answers=answers,
+        score=weighted_score(scorecard.latest.questions, answers),
+        **{"state": "submitted", "submitted_at": now, "answered_at": now} | fields,
+    )

@@ -99,6 +99,15 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Unfinished',
+            fields=[
+                ('turn', models.OneToOneField(db_constraint=False, on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to='traces.turn')),
+                ('workspace_id', models.UUIDField()),
+                ('trace_id', models.UUIDField()),
+                ('due_at', models.DateTimeField(db_index=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Words',
             fields=[
                 ('turn', models.OneToOneField(db_constraint=False, on_delete=django.db.models.deletion.DO_NOTHING, primary_key=True, serialize=False, to='traces.turn')),

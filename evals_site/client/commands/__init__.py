@@ -1,5 +1,15 @@
 from evals_site.client.command import Command
-from evals_site.client.commands import agents, benchmarks, datasets, runs, traces
+from evals_site.client.commands import (
+    agents,
+    benchmarks,
+    datasets,
+    feedback,
+    judges,
+    queues,
+    runs,
+    scorecards,
+    traces,
+)
 
 GROUPS = {
     "datasets": "Import, edit and save datasets.",
@@ -10,10 +20,14 @@ GROUPS = {
     "benchmark": "Evaluations: datasets, and the values to compare on them.",
     "runs": "Start, watch and stop runs.",
     "traces": "Real work: list, read and import it, and see what it cost.",
+    "feedback": "What people said of answers.",
+    "scorecards": "The forms that reviewers fill in, and their results.",
+    "queues": "Answers waiting for reviewers.",
+    "judges": "The library's judges, and how well they agree with reviewers.",
 }
 COMMANDS = [
     each
-    for module in (runs, datasets, agents, benchmarks, traces)
+    for module in (runs, datasets, agents, benchmarks, traces, feedback, scorecards, queues, judges)
     for each in vars(module).values()
     if isinstance(each, Command)
 ]

@@ -1,0 +1,46 @@
+"""The answers that people rate, whether a traced turn's or a run's attempt's."""
+
+from urllib.parse import urlencode
+
+from django.urls import reverse
+
+from apps.accounts.models import Workspace
+from apps.core.messages import Message
+from apps.feedback.models import AboutAnswer
+from apps.grading.verdicts import Evidence
+from apps.runs.evidence import evidence_of_attempt
+from apps.traces.conversation import Exchange, exchanges
+
+
+def evidence_of_exchange(exchange: Exchange) -> Evidence:
+    asked: Message = {"role": "user", "content": exchange.question}
+    return Evidence(
+        [*exchange.earlier_messages(), asked],
+        exchange.answer,
+        tool_calls=exchange.tool_calls(),
+        passages=exchange.passages,
+    )
+
+
+def evidence_of(row: AboutAnswer) -> Evidence:
+    """Reviewers and judges see the same."""
+    if row.attempt:
+        return evidence_of_attempt(row.attempt)
+    assert row.turn
+    return evidence_of_exchange(exchanges([row.turn])[0])
+
+
+def page_of(workspace: Workspace, row: AboutAnswer) -> str:
+    """It reads `turn` or `attempt__run`, so lists should select those along."""
+    if attempt := row.attempt:
+        value, repeat = divmod(attempt.cell_number, attempt.run.repeats)
+        path = reverse("runs:task", args=[workspace.slug, attempt.run_id, attempt.task_number])
+        return f"{path}?{urlencode({'repeat': f'{value}.{repeat + 1}'})}"
+    assert row.turn
+    path = reverse("traces:session", args=[workspace.slug, row.turn.session_id])
+    return f"{path}?turn={row.turn.trace_id.hex}#turn-{row.turn.trace_id.hex}"
+
+
+def title_of(row: AboutAnswer) -> str:
+    """It reads `turn` or `attempt__revision`."""
+    return row.attempt.revision.prompt if row.attempt else row.turn.title if row.turn else ""
