@@ -9,7 +9,7 @@ from apps.core.api import Paged, router
 from apps.core.errors import ApiError
 from apps.core.paging import keyset_page
 from apps.datasets.importing import Options
-from apps.runs import schemas, selectors, services, splits
+from apps.runs import overruling, schemas, selectors, services, splits
 from apps.runs.from_file import run_file
 from apps.runs.models import Attempt, Run
 from apps.runs.schemas import AttemptOut, RunOut
@@ -115,3 +115,26 @@ def stop_run(request: ApiRequest, run_id: UUID) -> RunOut:
     run = _run(request, run_id)
     services.stop_run(run=run)
     return RunOut.of(run)
+
+
+@writes.put("/runs/{run_id}/grades/{grade}/overrule", response=AttemptOut)
+def overrule_grade(
+    request: ApiRequest, run_id: UUID, grade: int, body: schemas.OverruleIn
+) -> AttemptOut:
+    """Puts the key's owner's verdict in place of a criterion's. Both are kept."""
+    run = _run(request, run_id)
+    attempt = overruling.overrule(
+        actor=request.auth, run=run, grade_id=grade, passed=body.passed, reason=body.reason
+    )
+    return _as_it_stands(run, attempt)
+
+
+@writes.delete("/runs/{run_id}/grades/{grade}/overrule", response=AttemptOut)
+def undo_overrule(request: ApiRequest, run_id: UUID, grade: int) -> AttemptOut:
+    run = _run(request, run_id)
+    return _as_it_stands(run, overruling.undo(actor=request.auth, run=run, grade_id=grade))
+
+
+def _as_it_stands(run: Run, attempt: Attempt) -> AttemptOut:
+    attempts, cell_ids = _attempts(run, None)
+    return AttemptOut.of(attempts.get(id=attempt.id), run, cell_ids)

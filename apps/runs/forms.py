@@ -197,3 +197,8 @@ def initial_values(benchmark: Benchmark) -> dict[str, Any]:
         "threshold": benchmark.threshold,
         "timeout": max(1, round(options.timeout)),
     }
+
+
+class OverruleForm(forms.Form):
+    grade = forms.IntegerField()
+    verdict = forms.ChoiceField(choices=[(each, each) for each in ("pass", "fail", "undo")])

@@ -2,6 +2,8 @@
 
 from uuid import UUID
 
+from pydantic import Field
+
 from apps.core.api import Schema
 from apps.grading.statistics.comparison import Finding
 
@@ -84,3 +86,4 @@ class Summary(Schema):
     flaky_tasks: int
     failed_tasks: int
     error_tasks: int
+    overruled: int = Field(default=0, description="Grades that a person overruled")

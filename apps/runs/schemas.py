@@ -3,16 +3,16 @@ from typing import Any, Self
 from uuid import UUID
 
 from django.urls import reverse
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from apps.benchmarks.schemas import DesignIn
-from apps.core.api import Paging, Schema
+from apps.core.api import Input, Paging, Schema
 from apps.core.messages import ToolCall
 from apps.core.stored_files import FileRef
 from apps.datasets.schemas import FileIn, ImportReport
 from apps.grading.definitions import Definition
 from apps.runs.headline import headline
-from apps.runs.models import Attempt, Outcome, Run, Status, StopReason
+from apps.runs.models import Attempt, Outcome, Overrule, Run, Status, StopReason
 from apps.runs.results import Summary
 from apps.runs.services import RunOptions
 from apps.runs.summary import summary_of
@@ -82,7 +82,28 @@ class FileRunOut(RunOut):
     imported: ImportReport
 
 
+class OverruleIn(Input):
+    passed: StrictBool
+    reason: str
+
+
+class OverruleOut(Schema):
+    by: str | None = Field(description="The person's email")
+    reason: str
+    created_at: datetime
+    original_score: float | None
+    original_passed: bool | None
+
+    @classmethod
+    def of(cls, record: Overrule) -> Self:
+        values = {name: getattr(record, name, None) for name in cls.model_fields}
+        return cls(**values | {"by": record.author and record.author.email})
+
+
 class GradeOut(Schema):
+    """With an overrule, `score` and `passed` are the person's. `reason` is the criterion's."""
+
+    id: str
     name: str
     kind: str
     score: float | None
@@ -90,6 +111,7 @@ class GradeOut(Schema):
     reason: str
     error: bool
     session_id: UUID | None
+    overrule: OverruleOut | None
 
 
 class AttemptOut(Schema):
@@ -127,6 +149,7 @@ class AttemptOut(Schema):
             error=attempt.error or None,
             grades=[
                 GradeOut(
+                    id=str(grade.id),
                     name=grade.criterion.name,
                     kind=grade.criterion.definition["kind"],
                     score=grade.score,
@@ -134,6 +157,7 @@ class AttemptOut(Schema):
                     reason=grade.reason,
                     error=grade.passed is None,
                     session_id=grade.session_id,
+                    overrule=OverruleOut.of(grade.overrule) if hasattr(grade, "overrule") else None,
                 )
                 for grade in attempt.grades.all()
             ],

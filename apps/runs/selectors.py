@@ -5,6 +5,7 @@ from itertools import islice
 
 from django.db import connection
 from django.db.models import Prefetch, QuerySet
+from django.db.models.functions import Coalesce
 
 from apps.accounts.models import Workspace, WorkspaceQuerySet
 from apps.datasets.models import Revision
@@ -21,7 +22,8 @@ def runs(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet[Run]:
 
 
 def graded_attempts(run: Run) -> QuerySet[Attempt]:
-    grades = Grade.objects.filter(grading_pass=run.grading_pass).select_related("criterion")
+    grades = Grade.objects.filter(grading_pass=run.grading_pass)
+    grades = grades.select_related("criterion", "overrule__author")
     attempts = Attempt.objects.filter(run=run)
     return attempts.prefetch_related(Prefetch("grades", grades.order_by("id")))
 
@@ -119,6 +121,7 @@ def _reasons(run: Run, wanted: TaskFilter, attempts: list[Attempt]) -> dict[int,
     if wanted.criterion:
         grades = grades.filter(criterion__name=wanted.criterion)
     reasons: dict[int, str] = {}
-    for attempt_id, name, reason in grades.values_list("attempt_id", "criterion__name", "reason"):
+    why = Coalesce("overrule__reason", "reason")
+    for attempt_id, name, reason in grades.values_list("attempt_id", "criterion__name", why):
         reasons.setdefault(task_of[attempt_id], f"{name}: {reason}")
     return {attempt.task_number: attempt.error for attempt in attempts if attempt.error} | reasons

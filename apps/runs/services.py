@@ -122,6 +122,12 @@ def lock_run(run: Run) -> None:
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
 
 
+def store_summary(run: Run) -> None:
+    """After a change to a locked run's attempts. A live run's is worked out when it is read."""
+    run.summary = summarise(run).model_dump(mode="json") if run.finished_at else None
+    run.save(update_fields=["summary"])
+
+
 @transaction.atomic
 def stop_run(*, run: Run) -> None:
     """The run ends once its workers have stored what they hold, which takes a moment."""
@@ -197,8 +203,8 @@ def refresh_costs(*, workspace: Workspace, run_id: UUID | None = None) -> None:
             [workspace.id, run_id],
         )
         for run in Run.objects.filter(id__in=[row[0] for row in cursor.fetchall()]):
-            run.summary = summarise(run).model_dump(mode="json")
-            run.save(update_fields=["summary"])
+            lock_run(run)
+            store_summary(run)
 
 
 def count_late_spans() -> None:

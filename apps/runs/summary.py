@@ -68,6 +68,7 @@ def summarise(run: Run) -> results.Summary:
         cost_usd=sum_known([judge_cost, *(each["cost_usd"] for each in spending)]),
         judge_cost_usd=judge_cost,
         unpriced_calls=sum(value.unpriced_calls for value in values),
+        overruled=run.overrules.filter(grade__grading_pass=run.grading_pass).count(),
         **{
             f"{name}_tasks": sum(
                 each.tasks

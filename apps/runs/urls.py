@@ -16,6 +16,11 @@ urlpatterns = [
     path("evaluations/runs/<uuid:run_id>/split/", runs.split, name="split"),
     path("evaluations/runs/<uuid:run_id>/stop/", runs.stop, name="stop"),
     path("evaluations/runs/<uuid:run_id>/tasks/<int:number>/", runs.task_in_run, name="task"),
+    path(
+        "evaluations/runs/<uuid:run_id>/tasks/<int:number>/overrule/",
+        runs.overrule,
+        name="overrule",
+    ),
     path("datasets/<uuid:dataset_id>/criteria/try/", trials.trial_panel, name="try_on_dataset"),
     path("datasets/tasks/<uuid:task_id>/criteria/try/", trials.trial_panel, name="try_on_task"),
 ]

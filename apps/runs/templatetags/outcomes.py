@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from django import template
 from django.utils.safestring import SafeString, mark_safe
 
-from apps.runs.models import Attempt, Outcome
+from apps.runs.models import Attempt, Grade, Outcome
 
 register = template.Library()
 
@@ -29,3 +29,10 @@ def sign(outcome: str) -> str:
 @register.filter
 def marks(attempts: Iterable[Attempt]) -> SafeString:
     return mark_safe("".join(MARKS[attempt.outcome] for attempt in attempts))
+
+
+@register.filter
+def other_verdicts(grade: Grade) -> list[bool]:
+    """Those that the criterion did not give."""
+    own = grade.overrule.original_passed if hasattr(grade, "overrule") else grade.passed
+    return [verdict for verdict in (True, False) if verdict is not own]

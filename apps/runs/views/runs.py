@@ -2,6 +2,7 @@ from typing import Any
 from urllib.parse import urlencode
 from uuid import UUID
 
+from django.core.exceptions import ValidationError
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -9,11 +10,13 @@ from django.views.decorators.http import require_GET, require_POST
 
 from apps.accounts.access import WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
+from apps.core.forms import errors_as_messages
 from apps.core.jobs import live_workers
 from apps.core.pages import go_to, query_number, render_page
 from apps.core.paging import PAGE_SIZE
 from apps.core.word_diff import word_diff
-from apps.runs import charts, selectors, services, splits
+from apps.runs import charts, overruling, selectors, services, splits
+from apps.runs.forms import OverruleForm
 from apps.runs.headline import headline, leading_value
 from apps.runs.models import Attempt, Outcome, Run
 from apps.runs.results import Summary
@@ -130,6 +133,8 @@ def task_in_run(request: WorkspaceRequest, run_id: UUID, number: int) -> HttpRes
                     (each, _repeat_link(request, index, at))
                     for at, each in enumerate(by_value[index], 1)
                 ],
+                # An overrule could otherwise change which repeat the page picks.
+                "query": _repeat_link(request, index, by_value[index].index(attempt) + 1),
                 "diff": word_diff(against or "", attempt.answer or "") if comparable else None,
             }
         )
@@ -139,6 +144,7 @@ def task_in_run(request: WorkspaceRequest, run_id: UUID, number: int) -> HttpRes
         "number": number,
         "columns": columns,
         "view": view,
+        "longest_reason": overruling.LONGEST_REASON,
         "wanted": wanted,
         "previous": next(selectors.matching_tasks(run, wanted, after=number, backwards=True), None),
         "next": next(selectors.matching_tasks(run, wanted, after=number), None),
@@ -161,6 +167,28 @@ def _repeat_link(request: WorkspaceRequest, value: int, repeat: int) -> str:
     others = [each for each in query.getlist("repeat") if not each.startswith(f"{value}.")]
     query.setlist("repeat", [*others, f"{value}.{repeat}"])
     return f"?{query.urlencode()}"
+
+
+@workspace_access(Capability.WRITE)
+@require_POST
+def overrule(request: WorkspaceRequest, run_id: UUID, number: int) -> HttpResponse:
+    run, form = selectors.runs(request.workspace).find(run_id), OverruleForm(request.POST)
+    with errors_as_messages(request):
+        if not form.is_valid():
+            raise ValidationError("Choose a grade, and whether it should pass or fail.")
+        grade_id, verdict = form.cleaned_data["grade"], form.cleaned_data["verdict"]
+        if verdict == "undo":
+            overruling.undo(actor=request.actor, run=run, grade_id=grade_id)
+        else:
+            overruling.overrule(
+                actor=request.actor,
+                run=run,
+                grade_id=grade_id,
+                passed=verdict == "pass",
+                reason=request.POST.get("reason", ""),
+            )
+    query = request.GET.urlencode()
+    return go_to(request, "runs:task", request.workspace.slug, run.id, number, query=query)
 
 
 @workspace_access(Capability.WRITE)

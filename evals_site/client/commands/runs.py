@@ -7,6 +7,7 @@ from evals_site.client.command import (
     WORKSPACE,
     Argument,
     ClientError,
+    OneOf,
     Options,
     command,
     identifier,
@@ -102,6 +103,28 @@ def stop_run(server: Server, options: Options) -> Any:
 def list_attempts(server: Server, options: Options) -> Any:
     """List a run's answers and their grades."""
     return list(server.walk(f"/runs/{options.id}/tasks", outcome=options.outcome))
+
+
+@command(
+    "runs overrule",
+    ID,
+    Argument("--grade", "its id, from runs tasks", metavar="ID", type=int, required=True),
+    OneOf(
+        (
+            Argument("--pass", "it should pass", dest="passes", action="store_true"),
+            Argument("--fail", "it should fail", action="store_true"),
+            Argument("--undo", "go back to the criterion's verdict", action="store_true"),
+        )
+    ),
+    Argument("--reason", "needed with --pass and --fail", metavar="TEXT", default=""),
+    example='RUN_ID --grade 17 --pass --reason "Twelve is 12"',
+)
+def overrule(server: Server, options: Options) -> Any:
+    """Put your own verdict in place of a grade's, and print the answer as it then stands."""
+    path = f"/runs/{options.id}/grades/{options.grade}/overrule"
+    if options.undo:
+        return server.write(path, "DELETE")
+    return server.write(path, "PUT", passed=options.passes, reason=options.reason)
 
 
 @command(
