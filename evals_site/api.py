@@ -12,14 +12,22 @@ from apps.benchmarks import api as benchmarks
 from apps.core.api import StorableJsonParser, handle_errors
 from apps.datasets import api as datasets
 from apps.feedback import api as feedback
+from apps.feedback.api.feedback import intake as feedback_intake
 from apps.overview import api as overview
 from apps.runs import api as runs
 from apps.traces import api as traces
 
 
-def _api(name: str, title: str, capability: Capability, routers: Iterable[Router]) -> NinjaAPI:
+def _api(
+    name: str, title: str, capability: Capability, routers: Iterable[Router], docs_in: str = ""
+) -> NinjaAPI:
     api = NinjaAPI(
-        title=title, urls_namespace=name, auth=KeyAuth(capability), parser=StorableJsonParser()
+        title=title,
+        urls_namespace=name,
+        auth=KeyAuth(capability),
+        parser=StorableJsonParser(),
+        openapi_url=f"{docs_in}/openapi.json",
+        docs_url=f"{docs_in}/docs",
     )
     handle_errors(api)
     for router in routers:
@@ -30,6 +38,9 @@ def _api(name: str, title: str, capability: Capability, routers: Iterable[Router
 APPS = (accounts, datasets, benchmarks, runs, traces, feedback, overview)
 evals_api = _api("evals_api", "Evals API", Capability.READ, (app.reads for app in APPS))
 manage_api = _api("manage_api", "Evals writes", Capability.WRITE, (app.writes for app in APPS))
+feedback_api = _api(
+    "feedback_api", "Feedback", Capability.SEND_TRACES, [feedback_intake], docs_in="/feedback"
+)
 
 agents_api = NinjaAPI(
     title="Agents and their datasets",

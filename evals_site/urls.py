@@ -5,7 +5,7 @@ from apps.core import views as core
 from apps.overview.sample.endpoint import chat_completions
 from apps.overview.views.home import front_door
 from apps.traces.otlp import receiver
-from evals_site.api import agents_api, evals_api, manage_api
+from evals_site.api import agents_api, evals_api, feedback_api, manage_api
 
 WITH_PAGES = (
     *("accounts", "agents", "traces", "engine", "grading", "datasets", "runs", "feedback"),
@@ -20,6 +20,7 @@ urlpatterns = [
     path("w/<slug:workspace>/", include(in_workspace)),
     path("api/v1/evals/", evals_api.urls),
     path("api/v1/manage/", manage_api.urls),
+    path("api/v1/", feedback_api.urls),
     path("v1/traces", receiver.receive, name="otlp"),
     path("api/public/otel/v1/traces", receiver.receive),  # Where Langfuse's SDKs send.
     path("v1/", agents_api.urls),

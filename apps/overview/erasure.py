@@ -1,4 +1,4 @@
-"""Erasing one end user: their sessions, and on request the tasks that were copied from them."""
+"""Erasing one end user: their sessions and feedback, and on request tasks copied from them."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,9 @@ from apps.core.models import Operation
 from apps.core.operations import Progress, start_operation
 from apps.core.text import counted
 from apps.datasets.models import Revision
-from apps.runs.models import Attempt, Grade
+from apps.feedback import giving
+from apps.feedback.models import Feedback, Judgement, Rating
+from apps.runs.models import Attempt, Grade, Overrule
 from apps.traces import removal
 from apps.traces.models import Session, Turn
 
@@ -36,6 +38,12 @@ def copied_tasks(
         theirs |= Q(trace__any=[each.hex for each in traces])
     copied = Revision.objects.filter(dataset__workspace=workspace, origin__isnull=False)
     return copied.alias(trace=KT("origin__traceId")).filter(theirs)
+
+
+def feedback_of_user(workspace: Workspace, user_id: str) -> QuerySet[Feedback]:
+    """What their application sent, on anyone's trace or on one that never came."""
+    names = removal.stored_names(workspace, user_id)
+    return Feedback.objects.within(workspace).filter(author=None, user_id__in=names)
 
 
 @transaction.atomic
@@ -71,12 +79,18 @@ def start_erasure(
 def erase(workspace: Workspace, end_user: str, blank_tasks: bool) -> Iterator[Progress]:
     sessions = removal.sessions_of_user(workspace, end_user)
     total = sessions.count()
+    entries = giving.remove(feedback_of_user(workspace, end_user))
+    # Feedback that has not been placed on its turn yet would not go with it.
+    traces = Turn.objects.filter(session__in=sessions).values("trace_id")
+    giving.remove(Feedback.objects.within(workspace).filter(turn=None, trace_id__in=traces))
     for removed in removal.remove_sessions(sessions):
         yield Progress(removed, total)
     removal.forget_user_in_views(workspace, end_user)
     copied = copied_tasks(workspace, end_user)
     tasks = counted(copied.values("task_id").distinct().count(), "task")
     summary = f"Erased {counted(total, 'session')}."
+    if entries:
+        summary += f" Removed {counted(entries, 'piece')} of feedback."
     if copied.exists():
         summary += f" Blanked {tasks}." if blank_tasks else f" Kept {tasks} copied from them."
         if blank_tasks:
@@ -96,6 +110,7 @@ def _blank(workspace: Workspace, revisions: QuerySet[Revision]) -> None:
     ):
         pass
     with transaction.atomic():
+        _blank_what_was_said(attempts)
         grades.update(reason=ERASED, session_id=None)
         attempts.exclude(answer=None).update(answer=ERASED)
         attempts.exclude(error="").update(error=ERASED)
@@ -103,3 +118,13 @@ def _blank(workspace: Workspace, revisions: QuerySet[Revision]) -> None:
         revisions.update(
             prompt=ERASED, golden=ERASED, earlier_messages=[], context={}, metadata={}, origin=None
         )
+
+
+def _blank_what_was_said(attempts: QuerySet[Attempt]) -> None:
+    Feedback.objects.filter(attempt__in=attempts).exclude(comment="").update(comment=ERASED)
+    Judgement.objects.filter(attempt__in=attempts).update(reason=ERASED)
+    Overrule.objects.filter(grade__attempt__in=attempts).update(reason=ERASED)
+    for rating in Rating.objects.filter(attempt__in=attempts).select_for_update():
+        texts = {key: ERASED for key, answer in rating.answers.items() if isinstance(answer, str)}
+        rating.answers, rating.draft = rating.answers | texts, None
+        rating.save(update_fields=["answers", "draft"])

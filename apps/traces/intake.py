@@ -27,7 +27,7 @@ IMPORTED_AT_ONCE = 2000
 
 def take_in(workspace: Workspace, arrived: Iterable[WireSpan]) -> int:
     """Returns how many spans were new."""
-    masker, reader = _masker(workspace), SpanReader(timezone.now())
+    masker, reader = masker_of(workspace), SpanReader(timezone.now())
     prices = PriceBook.of(workspace.organization_id)
     spans = [reader.read(masker.mask_span(each)) for each in arrived]
     for span in spans:
@@ -37,15 +37,19 @@ def take_in(workspace: Workspace, arrived: Iterable[WireSpan]) -> int:
 
 def take_in_own(workspace: Workspace, spans: list[Span]) -> None:
     """For real work that the engine did, which the workspace's masking covers too."""
-    masker = _masker(workspace)
+    masker = masker_of(workspace)
     for span in spans:
         masker.mask_own_span(span)
     store_spans(workspace.id, spans)
 
 
-def _masker(workspace: Workspace) -> Masker:
+def masker_of(workspace: Workspace) -> Masker:
     providers = providers_of(workspace.organization).values()
     return Masker(policy_of(workspace), [secret for each in providers for secret in each.secrets])
+
+
+def span_id_of(hex_digits: str) -> int:
+    return int.from_bytes(int(hex_digits, 16).to_bytes(8), signed=True)
 
 
 def start_import(*, workspace: Workspace, user: User, upload: Upload) -> Operation:

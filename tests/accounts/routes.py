@@ -19,12 +19,17 @@ from apps.feedback.models import Calibration, Feedback, Queue
 from apps.grading.definitions import parse_definition
 from apps.traces.intake import start_import
 from apps.traces.models import SavedView, Turn
-from evals_site.api import agents_api, evals_api, manage_api
+from evals_site.api import agents_api, evals_api, feedback_api, manage_api
 from tests.support import factories
 from tests.support.otlp import Sender, chat
 
 PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>|\{(?:\w+:)?(\w+)\}")
-APIS = {"/api/v1/evals": evals_api, "/api/v1/manage": manage_api, "/v1": agents_api}
+APIS = {
+    "/api/v1/evals": evals_api,
+    "/api/v1/manage": manage_api,
+    "/api/v1": feedback_api,
+    "/v1": agents_api,
+}
 PRIVATE = "Words of a private chat"
 
 
@@ -130,6 +135,8 @@ def fill(workspace):
         "workspace": workspace.slug,
         **dict.fromkeys(("token", "uidb36", "key"), "unknown"),
         "number": 1,
+        "cell": 0,
+        "grade": 1,
         "provider_id": provider.id,
         "price_id": organization.prices.create(model="own", input=1, output=1).id,
         "role_id": role.id,

@@ -32,6 +32,12 @@ OPEN_TO_MEMBERS = {
     *("start/", "settings/keys/", "settings/keys/<uuid:key_id>/revoke/"),
     "operations/<uuid:operation_id>/",
 }
+OPEN_TO_KEYS = {"/api/v1/evals/feedback/enabled", "/api/v1/evals/feedback/schemas"}
+# Whoever may see an answer may say what they think of it.
+READERS_MAY_POST = {
+    "review/feedback/sessions/<uuid:session_id>/",
+    "review/feedback/runs/<uuid:run_id>/<int:number>/<int:cell>/",
+}
 PAGES, ENDPOINTS = list(page_routes()), list(api_routes())
 IN_WORKSPACE = [route for route in PAGES if route.rule and route.rule.in_workspace]
 INTAKE = [
@@ -74,7 +80,7 @@ def test_every_route_declares_a_rule():
     assert unguarded == OPEN_TO_MEMBERS
     assert {
         str(r) for r in ENDPOINTS if r.rule.capability != (READ if r.method == "GET" else WRITE)
-    } == {"GET /api/v1/evals/feedback/enabled"}
+    } == {*(f"GET {each}" for each in OPEN_TO_KEYS), "POST /api/v1/feedback"}
 
 
 def test_nobody_gets_in_without_signing_in(ids, client):
@@ -103,8 +109,8 @@ def test_the_deployments_administrator_can_use_every_page(ids, pages):
         found = statuses(pages, route.url(ids))
         assert found, route
         assert found <= {200, 302}, route
-        if route.rule.capability == READ:  # Reading changes nothing.
-            assert not statuses(pages, route.url(ids), METHODS[1:]), route
+        if route.rule.capability == READ and not route.names(*READERS_MAY_POST):
+            assert not statuses(pages, route.url(ids), METHODS[1:]), route  # It changes nothing.
 
 
 def test_every_form_needs_its_token(ids, owner):
@@ -138,7 +144,7 @@ def test_each_role_is_admitted_to_what_it_holds(ids, workspace, kind, granted):
                 302,
                 400,
                 422,
-                *[404] * route.names("key_id", "operation_id"),
+                *[404] * route.names("key_id", "operation_id", "rating_id"),
             }, route
         if TRACES not in held:
             assert not any(PRIVATE in body or "customer-1" in body for _, body in answers), route
@@ -158,6 +164,8 @@ def assert_finds_nothing(ids, stranger, theirs, refusals):
     client = signed_in(stranger)
     api = with_key(make_key(stranger, theirs, capabilities, all_workspaces=True))
     secrets = [PRIVATE, *(str(value) for name, value in ids.items() if name.endswith("_id"))]
+    if stranger.organization.library_criteria.exists():  # All its workspaces share the library.
+        secrets.remove(str(ids["criterion_id"]))
     for route in IN_WORKSPACE:
         assert statuses(client, route.url(ids)) == {404}, route
     for route in IN_WORKSPACE + ENDPOINTS:
@@ -194,7 +202,7 @@ def test_a_key_for_an_agent_reads_only_its_traces(ids, owner, workspace, agent):
     key, seen = with_key(make_key(owner, workspace, [READ], agents=[agent])), ""
     for route in ENDPOINTS + INTAKE:
         answers = replies(key, route.url(ids), [route.method or "POST"])
-        is_open = route.method == "GET" and route.names("/evals/traces/", "/feedback/enabled")
+        is_open = route.method == "GET" and route.names("/evals/traces/", *OPEN_TO_KEYS)
         expected = 403 if not is_open else 404 if route.names() and agent != "support" else 200
         assert {status for status, _ in answers} == {expected}, route
         seen += "".join(body for _, body in answers)

@@ -15,6 +15,7 @@ from apps.traces.bodies import details_of
 from apps.traces.conventions import messages as said
 from apps.traces.conversation import exchanges
 from apps.traces.filters import TraceFilter
+from apps.traces.intake import span_id_of
 from apps.traces.models import Kind, Session, Turn
 from apps.traces.spans import Span
 from apps.traces.views.filtering import filtered, reach_of, state_of
@@ -53,9 +54,10 @@ def session_detail(request: WorkspaceRequest, session_id: UUID) -> HttpResponse:
     }
     if request.htmx:
         return render(request, "traces/session.html#rows", context)
+    labels = selectors.labels_of([session])[session.id]
     context |= _panel(request, chosen) | {
         "exchanges": found,
-        "labels": selectors.labels_of([session])[session.id],
+        "labels": list({(each.ref, each.value): each for each in labels}.values()),
         "unpriced": selectors.unpriced_in(session),
         "facets": [facet.split("=", 1) for facet in session.facets],
         "earlier": max(first - TURNS_A_PAGE, 0) if first else None,
@@ -78,8 +80,7 @@ def _chosen_call(request: WorkspaceRequest, session: Session) -> Span | None:
     trace_id, _, span_id = request.GET.get("call", "").partition("-")
     with suppress(ValueError, OverflowError):
         turns = list(session.turns.filter(trace_id=UUID(trace_id)))
-        wanted = int.from_bytes(int(span_id, 16).to_bytes(8), signed=True)
-        for spans in calls.spans_of(turns, only=wanted).values():
+        for spans in calls.spans_of(turns, only=span_id_of(span_id)).values():
             return spans[0]
     return None
 
