@@ -67,6 +67,9 @@ function overTime({ series, unit, labels, link, ranges }, style, layout) {
   };
 }
 
+const WEEK_MS = 7 * 24 * 3600 * 1000;
+const weeksSpanned = (points) => 1 + (Date.parse(points.at(-1).x) - Date.parse(points[0].x)) / WEEK_MS;
+
 const bars = (color) => ({ type: "bar", marker: { color } });
 
 const KINDS = {
@@ -79,6 +82,12 @@ const KINDS = {
     layout: { scattermode: "group", scattergap: 0.9 },
     xaxis: { type: "category", categoryarray: order },
     yaxis: RATE_AXIS,
+  }),
+  scores: ({ points }) => ({
+    traces: ratesWithIntervals([["Score", points]], "lines+markers").map((trace) => ({ ...trace, hovertemplate: "%{x}: %{y:.2f}" })),
+    layout: { showlegend: false },
+    xaxis: { type: "date", tickformat: "%-d %b", hoverformat: "Week of %-d %b %Y", tick0: points[0].x, dtick: WEEK_MS * Math.ceil(weeksSpanned(points) / 4) },
+    yaxis: { ...RATE_AXIS, tickformat: ".2f" },
   }),
   rate_by_cost: ({ series }) => ({
     traces: ratesWithIntervals(series, "markers"),

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from apps.core.api import Input
 
@@ -17,7 +17,12 @@ KINDS = {
 }
 MOST_STEPS = 10
 MOST_CHOICES = 20
-Line = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
+LONGEST_LINE = 300
+Line = Annotated[
+    str,
+    StringConstraints(min_length=1, max_length=LONGEST_LINE),
+    BeforeValidator(lambda text: " ".join(text.split()) if isinstance(text, str) else text),
+]
 
 
 class Option(Input):
@@ -50,7 +55,13 @@ class Question(Input):
             raise ValueError("A scale's steps take no scores: they run evenly from 0 to 1.")
         if self.is_correction and self.kind != "text":
             raise ValueError("Only a text question can hold the corrected answer.")
+        if not self.good_answer and self.kind != "yes_no":
+            raise ValueError("Only a yes or no question has a good answer.")
         return self
+
+    @property
+    def kind_label(self) -> str:
+        return KINDS[self.kind]
 
     def meaning(self) -> str:
         """The same for two questions whose answers say the same."""
