@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid5
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -13,11 +13,13 @@ from apps.accounts.actors import Actor
 from apps.accounts.models import Organization
 from apps.core.locks import lock_keys
 from apps.grading.built_in import JUDGES
-from apps.grading.definitions import Definition, name_key, parse_definition
+from apps.grading.definitions import AgentJudge, Definition, LlmJudge, name_key, parse_definition
 from apps.grading.models import LibraryCriterion
 from apps.grading.switches import check_may_save
 
+AnyJudge = LlmJudge | AgentJudge
 MOST_SHARED = 200
+BUILT_IN = UUID("6f1d6c0e-5a0b-4c59-9f55-3b7c2e8a41d7")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Entry:
     key: str
     definition: Definition
     shared: LibraryCriterion | None = None  # None if it is built in.
+
+    @property
+    def id(self) -> UUID:
+        """A built-in judge has the same one in every deployment."""
+        return self.shared.id if self.shared else uuid5(BUILT_IN, self.key)
 
 
 def entries(organization: Organization) -> list[Entry]:
@@ -34,6 +41,18 @@ def entries(organization: Organization) -> list[Entry]:
         *(Entry(str(each.id), parse_definition(each.definition), each) for each in own),
         *(Entry(key, judge) for key, judge in JUDGES.items()),
     ]
+
+
+def judges(organization: Organization) -> list[tuple[Entry, AnyJudge]]:
+    found = entries(organization)
+    return [(each, each.definition) for each in found if isinstance(each.definition, AnyJudge)]
+
+
+def free_name(organization: Organization, name: str) -> str:
+    """The name itself, or numbered if the library has it."""
+    taken = {name_key(each.name) for each in organization.library_criteria.only("name")}
+    names = (name, *(f"{name[:94]} ({number})" for number in range(2, len(taken) + 2)))
+    return next(each for each in names if name_key(each) not in taken)
 
 
 def copy_of(organization: Organization, key: str) -> dict[str, Any] | None:
@@ -47,7 +66,9 @@ def copy_of(organization: Organization, key: str) -> dict[str, Any] | None:
 
 
 @transaction.atomic
-def save(*, actor: Actor, definition: Definition, replacing: UUID | None = None) -> None:
+def save(
+    *, actor: Actor, definition: Definition, replacing: UUID | None = None
+) -> LibraryCriterion:
     """Sharing again what is already there changes nothing."""
     organization, stored = actor.organization, definition.as_json()
     lock_keys([organization.id.int])
@@ -58,7 +79,7 @@ def save(*, actor: Actor, definition: Definition, replacing: UUID | None = None)
     for other in others.values():
         if name_key(other.name) == name_key(definition.name):
             if entry is None and other.definition == stored:
-                return
+                return other
             raise ValidationError({"name": f"The library has another criterion “{other.name}”."})
     if len(others) >= MOST_SHARED:
         raise ValidationError(f"The library holds at most {MOST_SHARED} criteria.")
@@ -74,6 +95,7 @@ def save(*, actor: Actor, definition: Definition, replacing: UUID | None = None)
         audit.record(actor, "criterion.changed", entry.name, before=before, after=after)
     else:
         audit.record(actor, "criterion.shared", entry.name, after=stored)
+    return entry
 
 
 @transaction.atomic
