@@ -2,13 +2,14 @@
 
 import argparse
 
-from bench import criteria, datasets, runs, traces
+from bench import criteria, datasets, review, runs, traces
 
 SUITES = {
     "runs": runs.measure,
     "criteria": criteria.measure,
     "traces": traces.measure,
     "datasets": datasets.measure,
+    "review": review.measure,
 }
 
 

@@ -1,5 +1,6 @@
 """The rail and the settings tabs. A link shows only if its page's own rule admits the reader."""
 
+import posixpath
 from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -9,15 +10,25 @@ from django.urls import resolve, reverse
 
 from apps.accounts.access import Rule, rule_of
 from apps.accounts.actors import Actor, actors_of
+from apps.feedback.slots import waiting_for
 
+# Of several pages, a link leads to the first that the reader may open.
 WORK = {
     "Overview": "overview:home",
     "Evaluations": "runs:evaluations",
     "Datasets": "datasets:list",
     "Traces": "traces:list",
+    "Review": "feedback:mine feedback:queues",
     "Agents": "overview:agents",
     "Skills": "overview:skills",
     "Criteria": "grading:library",
+}
+REVIEW = {
+    "Assigned to me": "feedback:mine",
+    "Queues": "feedback:queues",
+    "Scorecards": "feedback:scorecards",
+    "Judges": "feedback:judges",
+    "Feedback": "feedback:list",
 }
 SETTINGS = {
     "General": "accounts:general",
@@ -41,13 +52,16 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
     actor: Actor | None = getattr(request, "actor", None)
     if actor is None:
         return {}
-    slug = request.workspace.slug  # type: ignore[attr-defined]
+    workspace = request.workspace  # type: ignore[attr-defined]
+    slug = workspace.slug
     links = partial(_links, request.path, slug, actor)
     # Templates call these only when they need them, which fragments do not.
     return {
         "ws": slug,
         "actor": actor,
         "work_links": lambda: links(WORK.items()),
+        "review_links": lambda: links(REVIEW.items()),
+        "reviews_waiting": lambda: actor.can_review and waiting_for(actor.user, workspace),
         "settings_links": lambda: links(SETTINGS.items()),
         "in_settings": request.path.startswith(f"/w/{slug}/settings/"),
         "all_actors": lambda: actors_of(actor.user),
@@ -64,9 +78,11 @@ def _route(name: str) -> tuple[str, Rule]:
 
 def _links(path: str, slug: str, actor: Actor, pages: Iterable[tuple[str, str]]) -> list[Link]:
     links = []
-    for label, name in pages:
-        rest, rule = _route(name)
-        url = f"/w/{slug}/{rest}"
-        if rule.admits(actor):
-            links.append(Link(label, url, path.startswith(url) if rest else path == url))
+    base = f"/w/{slug}/"
+    for label, names in pages:
+        routes = [_route(name) for name in names.split()]
+        shared = posixpath.commonpath([rest for rest, _ in routes])
+        is_current = path.startswith(f"{base}{shared}/") if shared else path == base
+        admitted = [rest for rest, rule in routes if rule.admits(actor)]
+        links += [Link(label, base + rest, is_current) for rest in admitted[:1]]
     return links

@@ -111,5 +111,6 @@ on("keydown", (event) => {
 
 htmx.onLoad(async () => {
   showRelevantFields(document);
+  if (document.querySelector("[data-scorecard]")) (await import("./scorecard.js")).focusScorecard();
   if (document.querySelector("[data-chart]")) (await import("./charts.js")).drawCharts();
 });

@@ -53,6 +53,10 @@ class Actor:
         return self.can(Capability.WRITE)
 
     @property
+    def can_review(self) -> bool:
+        return self.can(Capability.REVIEW)
+
+    @property
     def can_add_chats(self) -> bool:
         return self.can(Capability.ADD_CHATS)
 

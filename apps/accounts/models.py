@@ -40,6 +40,7 @@ ROLE_SWITCHES: dict[str, str] = {
 class User(PublicModel, AbstractBaseUser):
     email = models.EmailField(unique=True)
     is_deployment_admin = models.BooleanField(default=False)
+    is_program = models.BooleanField(default=False)  # It rates answers in the sample workspace.
 
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
     USERNAME_FIELD = EMAIL_FIELD = "email"

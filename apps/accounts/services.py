@@ -104,7 +104,7 @@ def set_deployment_admin(*, actor: Actor, email: str, is_admin: bool) -> None:
 
 def setup_token() -> str | None:
     """The secret in the first owner's link. It stops working once anyone has an account."""
-    if User.objects.exists():
+    if User.objects.filter(is_program=False).exists():
         return None
     return salted_hmac("first owner", "", algorithm="sha256").hexdigest()[:40]
 
@@ -115,7 +115,7 @@ def ensure_owner(
 ) -> tuple[Membership, Workspace]:
     """Makes whatever is missing of an owner, their organization and a workspace in it."""
     lock_deployment()
-    is_first = not User.objects.exists()
+    is_first = not User.objects.filter(is_program=False).exists()
     if first_only and not is_first:
         raise ValidationError("This deployment already has an owner.")
     user = User.objects.filter(email=email.lower()).first()

@@ -4,9 +4,9 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from apps.accounts.models import Workspace
+from apps.accounts.models import User, Workspace
 from apps.core.messages import Message
-from apps.feedback.models import AboutAnswer
+from apps.feedback.models import AboutAnswer, Rating, Scorecard
 from apps.grading.verdicts import Evidence
 from apps.runs.evidence import evidence_of_attempt
 from apps.traces.conversation import Exchange, exchanges
@@ -28,6 +28,24 @@ def evidence_of(row: AboutAnswer) -> Evidence:
         return evidence_of_attempt(row.attempt)
     assert row.turn
     return evidence_of_exchange(exchanges([row.turn])[0])
+
+
+def blank_rating(
+    answer: AboutAnswer, workspace: Workspace, scorecard: Scorecard, reviewer: User
+) -> Rating:
+    """Unsaved. It keeps the scorecard as it is now, whatever edits follow."""
+    rating = Rating(
+        workspace=workspace, scorecard=scorecard, version=scorecard.latest, reviewer=reviewer
+    )
+    if attempt := answer.attempt:
+        run = attempt.run
+        skills = run.specs[attempt.cell_number // run.repeats].skills
+        rating.attempt, rating.answered_at = attempt, run.created_at
+        rating.skill_version = ", ".join(map(str, skills))
+    elif turn := answer.turn:
+        rating.turn, rating.answered_at = turn, turn.started_at
+        rating.skill_version = turn.skill_version or turn.skill
+    return rating
 
 
 def page_of(workspace: Workspace, row: AboutAnswer) -> str:

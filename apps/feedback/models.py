@@ -164,8 +164,21 @@ class Rating(WorkspaceModel, AboutAnswer):
         constraints = (models.UniqueConstraint(fields=["item", "reviewer"], name="rated_once"),)
         indexes = (
             models.Index(fields=["queue", "reviewer", "created_at"], name="rating_history"),
-            models.Index(fields=["queue"], name="rating_open", condition=Q(state="open")),
+            models.Index(fields=["queue"], name="rating_open", condition=~Q(state="submitted")),
         )
+
+    @property
+    def words(self) -> dict[str, str]:
+        """By question key, in the wording that the reviewer saw."""
+        answered = (each for each in self.version.questions if each.key in self.answers)
+        return {each.key: each.in_words(self.answers[each.key]) or "(none)" for each in answered}
+
+    @property
+    def in_words(self) -> list[tuple[str, str]]:
+        words = self.words
+        return [
+            (each.text, words[each.key]) for each in self.version.questions if each.key in words
+        ]
 
 
 class Calibration(WorkspaceModel):

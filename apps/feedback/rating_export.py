@@ -34,7 +34,7 @@ def as_csv(wanted: RatingFilter, origin: str) -> Iterator[str]:
     ]
 
     def row(rating: Rating) -> list[object]:
-        said = results.in_words(rating)
+        said = rating.words
         return [
             *(read(rating) for read in COLUMNS.values()),
             rating.id in counted,

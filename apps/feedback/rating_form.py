@@ -30,7 +30,7 @@ class RatingForm(forms.Form):
 
     def answers(self) -> Mapping[str, Any]:
         """No tick among many choices is an answer: none of them applies."""
-        given = self.cleaned_data.items()
+        given = ((each.key, self.cleaned_data[each.key]) for each in self.questions)
         return {
             key: sorted(set(value)) if isinstance(value, list) else value
             for key, value in given

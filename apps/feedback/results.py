@@ -162,12 +162,3 @@ def disagreements(wanted: RatingFilter, key: str, cursor: str | None) -> Page[li
     for rating in ratings.prefetch_related(*SHOWN_ALONG):
         by_answer[rating.turn_id, rating.attempt_id].append(rating)
     return Page(list(filter(None, by_answer.values())), page.next_cursor)
-
-
-def in_words(rating: Rating) -> dict[str, str]:
-    """By question key, in the wording that the reviewer saw."""
-    return {
-        each.key: each.in_words(rating.answers[each.key]) or "(none)"
-        for each in rating.version.questions
-        if each.key in rating.answers
-    }

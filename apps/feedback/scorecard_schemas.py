@@ -172,7 +172,7 @@ class RatingOut(Schema):
             "session_id": turn.session_id if turn else attempt and attempt.session_id,
             "run_id": attempt and attempt.run_id,
             "task_id": attempt and attempt.revision.task_id,
-            "answers_in_words": results.in_words(rating),
+            "answers_in_words": rating.words,
             "is_counted": is_counted,
         }
         stored = {name: getattr(rating, name) for name in cls.model_fields.keys() - derived.keys()}

@@ -16,3 +16,10 @@ def erase(work: Operation) -> Iterator[Progress]:
 def reprice(work: Operation) -> Iterator[Progress]:
     since = work.arguments["since"] and datetime.fromisoformat(work.arguments["since"])
     return repricing.reprice(Workspace.objects.get(id=work.workspace_id), since)
+
+
+@operation("sample.review")
+def review_sample(work: Operation) -> Iterator[Progress]:
+    from apps.overview.sample.reviews import review_sample
+
+    return review_sample(Workspace.objects.get(id=work.workspace_id))

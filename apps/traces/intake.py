@@ -48,10 +48,6 @@ def masker_of(workspace: Workspace) -> Masker:
     return Masker(policy_of(workspace), [secret for each in providers for secret in each.secrets])
 
 
-def span_id_of(hex_digits: str) -> int:
-    return int.from_bytes(int(hex_digits, 16).to_bytes(8), signed=True)
-
-
 def start_import(*, workspace: Workspace, user: User, upload: Upload) -> Operation:
     title = f"Import {upload.name}"
     return start_operation(

@@ -55,10 +55,11 @@ def neighbour(wanted: TraceFilter, session: Session, *, older: bool) -> Session 
 
 
 def labels_of(sessions: Iterable[Session]) -> dict[UUID, list[Label]]:
+    """Those that several turns share come once."""
     found: dict[UUID, list[Label]] = defaultdict(list)
-    for label in Label.objects.filter(session_id__any=[each.id for each in sessions]).order_by(
-        "id"
-    ):
+    labels = Label.objects.filter(session_id__any=[each.id for each in sessions])
+    names = ("session_id", "ref", "value")
+    for label in sorted(labels.order_by(*names, "id").distinct(*names), key=lambda each: each.id):
         found[label.session_id].append(label)
     return found
 

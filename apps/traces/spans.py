@@ -76,3 +76,7 @@ def hex_id(span_id: int) -> str:
 def sum_known(values: Iterable[Any]) -> Any:
     known = [value for value in values if value is not None]
     return sum(known) if known else None
+
+
+def span_id_of(hex_digits: str) -> int:
+    return int.from_bytes(int(hex_digits, 16).to_bytes(8), signed=True)

@@ -40,7 +40,7 @@ def follow_operation(server: Server, operation_id: str) -> Any:
     try:
         ended = _show_progress(server, f"/operations/{operation_id}")
     except KeyboardInterrupt:
-        say("\nThe import goes on in the server.")
+        say("\nThe work goes on in the server.")
         raise
     if ended["status"] != "COMPLETED":
         raise ClientError(

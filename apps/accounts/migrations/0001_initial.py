@@ -24,6 +24,7 @@ class Migration(migrations.Migration):
                 ('created_at', models.DateTimeField(auto_now_add=True)),
                 ('email', models.EmailField(max_length=254, unique=True)),
                 ('is_deployment_admin', models.BooleanField(default=False)),
+                ('is_program', models.BooleanField(default=False)),
             ],
             options={
                 'abstract': False,

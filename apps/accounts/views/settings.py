@@ -16,6 +16,8 @@ def start(request: WorkspaceRequest) -> HttpResponse:
     """The first page that the member may open, or why there is none."""
     if request.actor.can(Capability.READ):
         return redirect("overview:home", request.workspace.slug)
+    if request.actor.can(Capability.REVIEW):
+        return redirect("feedback:mine", request.workspace.slug)
     return render(request, "accounts/start.html")
 
 

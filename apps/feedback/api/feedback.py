@@ -13,9 +13,8 @@ from apps.core.api import Input, Paged, Paging, Schema, router
 from apps.feedback import giving
 from apps.feedback.entries import EntryFilter, FeedbackOut, entries, entry_page
 from apps.feedback.giving import About, Subject
-from apps.traces.intake import span_id_of
 from apps.traces.reach import Reach
-from apps.traces.spans import hex_id
+from apps.traces.spans import hex_id, span_id_of
 
 reads, writes, intake = router("Feedback"), router("Feedback"), router("Feedback")
 TRACE_ID = re.compile(r"[\da-f]{32}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.ASCII | re.I)

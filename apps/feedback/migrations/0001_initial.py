@@ -194,7 +194,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='rating',
-            index=models.Index(condition=models.Q(('state', 'open')), fields=['queue'], name='rating_open'),
+            index=models.Index(condition=models.Q(('state', 'submitted'), _negated=True), fields=['queue'], name='rating_open'),
         ),
         migrations.AddConstraint(
             model_name='rating',

@@ -17,10 +17,10 @@ from apps.feedback.answers import title_of
 from apps.feedback.giving import About, Subject
 from apps.feedback.panels import FeedbackForm, Panel
 from apps.runs.selectors import runs
-from apps.traces.intake import span_id_of
 from apps.traces.models import Label, Session
 from apps.traces.reach import Reach
 from apps.traces.selectors import MOST_OPTIONS, TURN_ORDER, get_session
+from apps.traces.spans import span_id_of
 from apps.traces.views.session import TURNS_A_PAGE
 
 WHOLE = "session"

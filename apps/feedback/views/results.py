@@ -128,7 +128,7 @@ def disagreements(request: WorkspaceRequest, wanted: RatingFilter) -> HttpRespon
 
 
 def _opinion(rating: Rating, key: str) -> dict[str, Any]:
-    said = results.in_words(rating)
+    said = rating.words
     texts = [each for each in rating.version.questions if each.kind == "text" and each.key in said]
     return {
         "rating": rating,

@@ -17,6 +17,7 @@ RETURNED = re.compile(r"(\d{1,9}) arrived broken|no longer want (\d{1,9})")
 SHIPPING = re.compile(r"\$(\d{1,9}\.\d\d) for shipping")
 GRADED_ANSWER = re.compile(r"<answer-(\w+)>\n(.*)\n</answer-\1>", re.DOTALL)
 COURTESY = re.compile(r"\b(sorry|thank|please)", re.IGNORECASE)
+EVERY_RULE = frozenset({"courtesy", "members", "restocking", "shipping"})
 
 
 def clerk(question: str, *, rules: frozenset[str], slips: float = 0) -> str:
@@ -112,9 +113,7 @@ def courtesy_judge(material: str) -> str:
 PROGRAMS: dict[str, Callable[[str], str]] = {
     "basic-clerk": partial(clerk, rules=frozenset({"courtesy", "shipping"})),
     "careful-clerk": partial(clerk, rules=frozenset({"courtesy", "members", "restocking"})),
-    "hasty-clerk": partial(
-        clerk, rules=frozenset({"courtesy", "members", "restocking", "shipping"}), slips=0.25
-    ),
+    "hasty-clerk": partial(clerk, rules=EVERY_RULE, slips=0.25),
     "help-desk": help_desk,
     "courtesy-judge": courtesy_judge,
 }

@@ -11,6 +11,7 @@ from apps.accounts.services import create_workspace, first_organization, switche
 from apps.benchmarks.axes import Choices
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design, save_benchmark
+from apps.core.operations import start_operation
 from apps.datasets import services as datasets
 from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
@@ -22,12 +23,11 @@ from apps.overview.sample.skill import evaluate_skill
 from apps.runs.services import RunOptions, start_run
 from apps.traces.intake import take_in
 
-CRITERIA = (
-    ExactMatch(name="Right amount", match="number", weight=2),
-    LlmJudge(
-        name="Courteous", instructions="The answer is kind to the customer.", output="pass_fail"
-    ),
+COURTEOUS = LlmJudge(
+    name="Courteous", instructions="The answer is kind to the customer.", output="pass_fail"
 )
+CRITERIA = (ExactMatch(name="Right amount", match="number", weight=2), COURTEOUS)
+JUDGE_MODEL = "sample:courtesy-judge"
 CLERKS = ("sample:basic-clerk", "sample:careful-clerk", "sample:hasty-clerk")
 PRICES = {
     "basic-clerk": 5,
@@ -54,6 +54,12 @@ def add_sample_workspace() -> None:
         if switches().task_engine != Deployment.TaskEngine.PLAIN:
             evaluate_skill(_evaluate_clerks(workspace))
             evaluate_bookkeepers(workspace)
+            start_operation(
+                "sample.review",
+                "Rate the sample's answers",
+                workspace_id=workspace.id,
+                user_id=None,
+            )
 
 
 def _evaluate_clerks(workspace: Workspace) -> Dataset:
@@ -68,7 +74,7 @@ def _evaluate_clerks(workspace: Workspace) -> Dataset:
         "Refund clerks",
         [dataset.id],
         Choices(models=tuple(CLERKS)),
-        judge_model="sample:courtesy-judge",
+        judge_model=JUDGE_MODEL,
     )
     benchmark = save_benchmark(benchmark=Benchmark(workspace=workspace), design=design)
     requests = shop.refund_requests(seed=1)

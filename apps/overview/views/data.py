@@ -92,6 +92,7 @@ def erase(request: WorkspaceRequest) -> HttpResponse:
         "form": form,
         "user_id": user_id,
         "sessions": sessions.count(),
+        "feedback": erasure.feedback_of_user(workspace, user_id).count(),
         "task_count": tasks.count(),
         "tasks": tasks.select_related("dataset")[:LISTED_TASKS],
     }

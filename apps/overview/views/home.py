@@ -8,9 +8,12 @@ from django.views.decorators.http import require_GET
 
 from apps.accounts.access import SignedInRequest, WorkspaceRequest, signed_in, workspace_access
 from apps.accounts.actors import actors_of
-from apps.accounts.models import Capability
+from apps.accounts.models import Capability, Workspace
 from apps.core.pages import render_page
 from apps.core.templatetags import formats
+from apps.feedback.models import Queue
+from apps.feedback.queues import Standing, standings
+from apps.feedback.selectors import queues
 from apps.runs.headline import briefs
 from apps.runs.selectors import runs
 from apps.traces.charts import cost_charts
@@ -49,9 +52,17 @@ def front_door(request: SignedInRequest) -> HttpResponse:
 def home(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     latest = briefs(runs(request.workspace).order_by("-id")[:LATEST_RUNS])
     context = {"latest": latest, "is_live": any(not each.run.finished_at for each in latest)}
+    if not request.htmx:
+        context["queues"] = _unfinished_queues(request.workspace)
     if not request.htmx and wanted.reach.is_whole and Session.objects.filter(wanted.scope).exists():
         context |= filter_bar(request, wanted) | _real_work(wanted)
     return render_page(request, "overview/home.html", context, "latest_runs")
+
+
+def _unfinished_queues(workspace: Workspace) -> list[tuple[Queue, Standing]]:
+    found = list(queues(workspace).order_by("-id"))
+    progress = standings(found)
+    return [(each, progress[each.id]) for each in found if progress[each.id].left]
 
 
 def _real_work(wanted: TraceFilter) -> dict[str, Any]:

@@ -15,9 +15,8 @@ from apps.traces.bodies import details_of
 from apps.traces.conventions import messages as said
 from apps.traces.conversation import exchanges
 from apps.traces.filters import TraceFilter
-from apps.traces.intake import span_id_of
 from apps.traces.models import Kind, Session, Turn
-from apps.traces.spans import Span
+from apps.traces.spans import Span, span_id_of
 from apps.traces.views.filtering import filtered, reach_of, state_of
 
 TURNS_A_PAGE = 20
@@ -57,7 +56,7 @@ def session_detail(request: WorkspaceRequest, session_id: UUID) -> HttpResponse:
     labels = selectors.labels_of([session])[session.id]
     context |= _panel(request, chosen) | {
         "exchanges": found,
-        "labels": list({(each.ref, each.value): each for each in labels}.values()),
+        "labels": labels,
         "unpriced": selectors.unpriced_in(session),
         "facets": [facet.split("=", 1) for facet in session.facets],
         "earlier": max(first - TURNS_A_PAGE, 0) if first else None,
