@@ -13,9 +13,11 @@ from apps.core.api import StorableJsonParser, handle_errors
 from apps.datasets import api as datasets
 from apps.feedback import api as feedback
 from apps.feedback.api.feedback import intake as feedback_intake
+from apps.monitors import api as monitors
 from apps.overview import api as overview
 from apps.runs import api as runs
 from apps.traces import api as traces
+from apps.workflows import api as workflows
 
 
 def _api(
@@ -35,7 +37,7 @@ def _api(
     return api
 
 
-APPS = (accounts, datasets, benchmarks, runs, traces, feedback, overview)
+APPS = (accounts, datasets, benchmarks, runs, traces, feedback, workflows, monitors, overview)
 evals_api = _api("evals_api", "Evals API", Capability.READ, (app.reads for app in APPS))
 manage_api = _api("manage_api", "Evals writes", Capability.WRITE, (app.writes for app in APPS))
 feedback_api = _api(

@@ -68,10 +68,12 @@ INSTALLED_APPS = [
     "apps.traces",
     "apps.engine",
     "apps.grading",
+    "apps.workflows",
     "apps.datasets",
     "apps.benchmarks",
     "apps.runs",
     "apps.feedback",
+    "apps.monitors",
     "apps.agent_api",
     "apps.overview",
 ]

@@ -12,7 +12,7 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.middleware import HtmxDetails
 
 from apps.accounts.actors import ADMINISTRATION, Actor, actors_of
-from apps.accounts.models import Capability, User, Workspace
+from apps.accounts.models import Capability, Feature, User, Workspace
 
 View = Callable[..., HttpResponseBase]
 V = TypeVar("V", bound=View)
@@ -34,9 +34,10 @@ class Rule:
     in_workspace: bool = False
     capability: Capability | None = None
     own_secret: bool = False
+    feature: Feature | None = None
 
     def admits(self, actor: Actor) -> bool:
-        return self.capability is None or actor.can(self.capability)
+        return actor.has(self.feature) and (self.capability is None or actor.can(self.capability))
 
 
 def _declare(view: V, rule: Rule) -> V:
@@ -80,9 +81,11 @@ def signed_in(view: View) -> View:
     return _declare(guarded, Rule())
 
 
-def workspace_access(capability: Capability | None = None) -> Callable[[View], View]:
+def workspace_access(
+    capability: Capability | None = None, feature: Feature | None = None
+) -> Callable[[View], View]:
     """For routes under `/w/<workspace>/`. With no capability, any member may enter."""
-    rule = Rule(in_workspace=True, capability=capability)
+    rule = Rule(in_workspace=True, capability=capability, feature=feature)
 
     def decorate(view: View) -> View:
         @wraps(view)
@@ -90,7 +93,7 @@ def workspace_access(capability: Capability | None = None) -> Callable[[View], V
             request.actor, request.workspace = _enter(request.user, workspace)
             if not rule.admits(request.actor):
                 is_off = not request.actor.evals_is_on and capability not in ADMINISTRATION
-                raise Http404 if is_off else PermissionDenied
+                raise Http404 if is_off or not request.actor.has(feature) else PermissionDenied
             return view(request, **rest)
 
         return _declare(signed_in(guarded), rule)

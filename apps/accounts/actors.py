@@ -10,6 +10,7 @@ from apps.accounts.models import (
     ApiKey,
     Capability,
     Deployment,
+    Feature,
     Membership,
     Organization,
     Role,
@@ -48,6 +49,9 @@ class Actor:
     def can(self, capability: Capability) -> bool:
         return capability in self.capabilities
 
+    def has(self, feature: Feature | None) -> bool:
+        return feature is None or bool(getattr(self.organization, feature))
+
     @property
     def can_write(self) -> bool:
         return self.can(Capability.WRITE)
@@ -55,6 +59,14 @@ class Actor:
     @property
     def can_review(self) -> bool:
         return self.can(Capability.REVIEW)
+
+    @property
+    def sees_workflows(self) -> bool:
+        return self.reads_all_traces and self.has(Feature.WORKFLOWS)
+
+    @property
+    def manages_workflows(self) -> bool:
+        return self.sees_workflows and self.can(Capability.MANAGE_WORKFLOWS)
 
     @property
     def can_add_chats(self) -> bool:
@@ -95,6 +107,8 @@ def role_capabilities(role: Role) -> set[str]:
         held |= {Capability.SEND_TRACES, Capability.ADD_CHATS}
     if Capability.READ_TRACES in held:
         held.add(Capability.ADD_CHATS)
+    else:  # Workflows are managed by reading the chats in them.
+        held.discard(Capability.MANAGE_WORKFLOWS)
     return held
 
 

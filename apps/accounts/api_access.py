@@ -13,7 +13,7 @@ from pydantic import BaseModel, Json
 
 from apps.accounts.actors import Actor
 from apps.accounts.keys import authenticate_key, note_use
-from apps.accounts.models import Capability, Workspace
+from apps.accounts.models import Capability, Feature, Workspace
 from apps.core.api import Schema
 from apps.core.errors import ApiError, RateLimitedError
 from apps.core.idempotency import reply_once
@@ -60,15 +60,26 @@ def require_key(
 
 
 class KeyAuth(HttpBearer):
-    def __init__(self, capability: Capability | None, *, admits_agent_keys: bool = False) -> None:
+    def __init__(
+        self,
+        capability: Capability | None,
+        feature: Feature | None = None,
+        *,
+        admits_agent_keys: bool = False,
+    ) -> None:
         super().__init__()
+        self.feature = feature
         self.capability, self.admits_agent_keys = capability, admits_agent_keys
 
     def __call__(self, request: HttpRequest) -> Actor:
         return self.authenticate(request, "")
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor:
-        return require_key(request, self.capability, admits_agent_keys=self.admits_agent_keys)
+        actor = require_key(request, self.capability, admits_agent_keys=self.admits_agent_keys)
+        if self.feature and not actor.has(self.feature):
+            message = f"{self.feature.label} is turned off for this organization."
+            raise ApiError(403, message, f"{self.feature.name}_DISABLED")
+        return actor
 
 
 def idempotent(endpoint: Callable[..., BaseModel]) -> Callable[..., HttpResponse]:

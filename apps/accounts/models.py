@@ -27,6 +27,13 @@ class Capability(models.TextChoices):
     DEPLOY = "deploy", "Administer the deployment"
 
 
+class Feature(models.TextChoices):
+    """What an organization can switch off, by the name of its field."""
+
+    MONITORING = "monitoring_enabled"
+    WORKFLOWS = "workflows_enabled"
+
+
 KEY_CAPABILITIES = (Capability.READ, Capability.WRITE, Capability.SEND_TRACES)
 ROLE_SWITCHES: dict[str, str] = {
     Capability.READ: "Evals access",
@@ -60,6 +67,7 @@ class Deployment(models.Model):
     service_key_rate = models.PositiveIntegerField(default=2500, validators=[MinValueValidator(1)])
     refuses_overruns = models.BooleanField(default=True)
     allowed_addresses = models.TextField(blank=True)
+    embedding_model = models.CharField(max_length=500, blank=True)  # Blank for the default.
 
 
 class Organization(PublicModel):

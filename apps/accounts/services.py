@@ -24,7 +24,7 @@ STARTING_ROLES = {
     Role.Kind.ADMIN: [],
     Role.Kind.MEMBER: [Capability.WRITE],
     Role.Kind.REVIEWER: [Capability.REVIEW],
-    Role.Kind.ANALYST: [Capability.READ_TRACES],
+    Role.Kind.ANALYST: [Capability.READ_TRACES, Capability.MANAGE_WORKFLOWS],
 }
 
 

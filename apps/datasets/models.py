@@ -6,6 +6,7 @@ from django.db.models import Q
 from apps.accounts.models import User, WorkspaceModel
 from apps.core.messages import Message
 from apps.core.models import PublicModel
+from apps.workflows.models import Workflow
 
 
 class Dataset(WorkspaceModel):
@@ -18,6 +19,7 @@ class Dataset(WorkspaceModel):
     # The name under which `context evals run` finds this dataset again.
     run_name = models.CharField(max_length=200, blank=True)
     archived_at = models.DateTimeField(null=True)
+    workflows = models.ManyToManyField(Workflow, related_name="datasets")
 
     @property
     def draft_version(self) -> int:

@@ -1,4 +1,4 @@
-"""Calling a model: limits, the deadline, retries and the record, in one place."""
+"""Calling a model: limits, spend caps, the deadline, retries and the record, in one place."""
 
 import asyncio
 import random
@@ -17,9 +17,12 @@ from apps.core.messages import ToolCall
 from apps.core.text import storable
 from apps.engine.arguments import stored_arguments
 from apps.engine.clients import client_for
-from apps.engine.failures import CallError, Cause, explain_failure
+from apps.engine.failures import CallError, Cause, explain_failure, was_free
 from apps.engine.prompts import Prompt
 from apps.engine.recording import Recording
+from apps.engine.spending.budgets import ZERO, Payer
+from apps.engine.spending.teller import Cover, teller
+from apps.engine.spending.worst_case import most_cost, unpriced
 from apps.traces.spans import Span
 
 if TYPE_CHECKING:
@@ -51,10 +54,22 @@ async def call_model(
     model: Model, prompt: Prompt, recording: Recording, patience: Patience
 ) -> Reply:
     async def call() -> Reply:
-        async with _provider_limit(model.provider), worker_limit():
-            return await _try_once(model, prompt, recording, patience.timeout)
+        async with (
+            _cover(model, prompt, recording.payer) as cover,
+            _provider_limit(model.provider),
+            worker_limit(),
+        ):
+            return await _try_once(model, prompt, recording, patience.timeout, cover)
 
     return await with_retries(call, patience)
+
+
+def _cover(model: Model, prompt: Prompt, payer: Payer) -> AbstractAsyncContextManager[Cover]:
+    if not payer.budgets:
+        return nullcontext(Cover(ZERO))
+    if (amount := most_cost(model, prompt, payer.prices, payer.most_output_tokens)) is None:
+        raise CallError(Cause.SETUP, unpriced(model))
+    return teller.cover(payer.budgets, amount)
 
 
 async def with_retries(call: Callable[[], Awaitable[T]], patience: Patience) -> T:
@@ -90,18 +105,25 @@ def _provider_limit(provider: ProviderConfig) -> AbstractAsyncContextManager[Non
     return asyncio.Semaphore(limit) if limit else nullcontext()
 
 
-async def _try_once(model: Model, prompt: Prompt, recording: Recording, timeout: float) -> Reply:
+async def _try_once(
+    model: Model, prompt: Prompt, recording: Recording, timeout: float, cover: Cover
+) -> Reply:
     from pydantic_ai.direct import model_request
     from pydantic_ai.models import ModelRequestParameters
 
     tools = ModelRequestParameters(function_tools=prompt.tools) if prompt.tools else None
-    span = recording.start_call(model, prompt)
+    span, payer = recording.start_call(model, prompt), recording.payer
     try:
         client = client_for(model)
         span.started_at = timezone.now()  # After the first call's import of the SDK.
+        cover.charged = cover.amount  # Until we know better: a lost reply is paid for too.
         async with asyncio.timeout(timeout):
             response = await model_request(
-                client, prompt.for_client(), model_request_parameters=tools, instrument=False
+                client,
+                prompt.for_client(),
+                model_settings={"max_tokens": payer.most_output_tokens} if payer.budgets else None,
+                model_request_parameters=tools,
+                instrument=False,
             )
     except asyncio.CancelledError:
         span.error = "Cancelled before the reply came."
@@ -112,10 +134,15 @@ async def _try_once(model: Model, prompt: Prompt, recording: Recording, timeout:
     except Exception as error:  # An SDK may raise anything at all on a malformed reply.
         failure = explain_failure(model, error)
         span.error = failure.message
+        if was_free(error):
+            cover.charged = ZERO
         raise failure from None
     finally:
         span.ended_at = timezone.now()
-    return _read_reply(response, span, recording.prices, model.provider)
+    reply = _read_reply(response, span, payer.prices, model.provider)
+    if span.cost is not None:
+        cover.charged = span.cost
+    return reply
 
 
 def _read_reply(

@@ -9,7 +9,6 @@ from django.core.exceptions import ValidationError
 from apps.accounts.models import User
 from apps.agents.catalogue import spec_of
 from apps.agents.models import Agent
-from apps.agents.prices import PriceBook
 from apps.agents.providers import providers_of
 from apps.core.messages import Message
 from apps.core.stored_files import FileRef
@@ -21,6 +20,7 @@ from apps.engine.failures import CallError
 from apps.engine.questions import Question
 from apps.engine.recording import Recording
 from apps.engine.sandbox.api import SandboxError
+from apps.engine.spending.budgets import Payer
 from apps.traces.bodies import details_of
 from apps.traces.conversation import Exchange, exchanges
 from apps.traces.intake import take_in_own
@@ -70,9 +70,8 @@ class Chat:
         agent = prepare(workspace.id, spec, providers_of(workspace.organization))
         question = self._question(text, attached)
         recording = Recording(
-            workspace.id,
+            Payer.of(workspace),
             spec.label,
-            PriceBook.of(workspace.organization_id),
             facts={"session": self.key, "user_id": self.user.email},
             facets=[f"metadata.agent_id={self.agent.id}"],
         )

@@ -6,6 +6,8 @@ from typing import Any
 from apps.agents.providers import Model
 from apps.core.text import excerpt, storable
 
+GATEWAY_TIMEOUTS = (504, 524)
+
 
 class Cause(Enum):
     SETUP = auto()  # A wrong key, an unknown model or a spent quota: every call would fail.
@@ -47,6 +49,17 @@ def explain_failure(model: Model, error: Exception) -> CallError:
     what = f"answered {status}" if status else "failed"
     message = f"{model} {what}: {excerpt(storable(said), 600)}"
     return CallError(cause, message, getattr(error, "retry_after", None))
+
+
+def was_free(error: BaseException) -> bool:
+    """Whether the request was refused or never arrived. A gateway's timeout says neither."""
+    from aiohttp import ClientConnectorError, ConnectionTimeoutError
+
+    if isinstance(error, ClientConnectorError | ConnectionTimeoutError):
+        return True
+    if (status := getattr(error, "status_code", 0)) >= 300:
+        return status not in GATEWAY_TIMEOUTS
+    return error.__cause__ is not None and was_free(error.__cause__)
 
 
 def _provider_message(body: Any) -> str:

@@ -11,29 +11,35 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from apps.agents.prices import PriceBook, vendor_of
+from apps.agents.prices import vendor_of
 from apps.agents.providers import Model
 from apps.core.ids import new_id
 from apps.core.messages import Message
 from apps.engine.failures import CallError
 from apps.engine.prompts import Prompt, traced
+from apps.engine.spending.budgets import Payer
 from apps.traces.models import Kind
 from apps.traces.spans import Span, sum_known
 from apps.traces.summaries import session_id_of
+
+NO_TEXT = ("gen_ai.operation.name", "gen_ai.request.model")
 
 
 @dataclass
 class Recording:
     """The calls made for one purpose, such as one attempt's answer. It is stored as a session."""
 
-    workspace_id: UUID
+    payer: Payer
     agent: str
-    prices: PriceBook
     trace_id: UUID = field(default_factory=new_id)
     spans: list[Span] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
     facets: list[str] = field(default_factory=list)
     root: Span | None = None
+
+    @property
+    def workspace_id(self) -> UUID:
+        return self.payer.workspace_id
 
     @property
     def session_id(self) -> UUID | None:
@@ -107,6 +113,12 @@ class Recording:
         }
         with self.step(self.agent, Kind.AGENT, attributes) as self.root:
             yield self.root
+
+    def forget_text(self) -> None:
+        """For calls about real chats. Every member may read these spans, and erasure skips them."""
+        for span in self.spans:
+            said = span.detail["attributes"]
+            span.detail = {"attributes": {name: said[name] for name in NO_TEXT if name in said}}
 
     def answered(self, text: str) -> None:
         assert self.root

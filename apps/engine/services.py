@@ -1,10 +1,10 @@
 from apps.accounts.models import Workspace
-from apps.agents.prices import PriceBook
 from apps.agents.providers import find_model, providers_of
 from apps.engine import loop
 from apps.engine.calls import Patience, Reply, call_model
 from apps.engine.prompts import Prompt
 from apps.engine.recording import Recording
+from apps.engine.spending.budgets import Payer
 from apps.traces.models import Source
 from apps.traces.store import store_own_spans
 
@@ -12,7 +12,7 @@ from apps.traces.store import store_own_spans
 def try_model(*, workspace: Workspace, name: str) -> Reply:
     """Makes one short call, to show that a provider's key and address work."""
     model = find_model(providers_of(workspace.organization), name)
-    recording = Recording(workspace.id, name, PriceBook.of(workspace.organization_id))
+    recording = Recording(Payer.of(workspace), name)
     call = call_model(
         model,
         Prompt([{"role": "user", "content": "Reply with the word OK."}]),

@@ -12,7 +12,7 @@ from apps.feedback.models import Scorecard
 
 
 class Reviewers(NamedChoices):
-    def label_from_instance(self, obj: User) -> str:  # type: ignore[override]
+    def label_from_instance(self, obj: User) -> str:
         return obj.email
 
 

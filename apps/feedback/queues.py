@@ -83,7 +83,11 @@ def save_queue(*, actor: Actor, queue: Queue, setup: Setup) -> Queue:
         queue.assignments.update(passed_item=0)
     action = "queue.changed" if before else "queue.created"
     audit.record(
-        actor, action, queue.name, before=before and _audited(before), after=_audited(setup)
+        actor,
+        action,
+        queue.name,
+        before=_audited(before) if before else None,
+        after=_audited(setup),
     )
     return queue
 

@@ -13,7 +13,6 @@ from django.urls import reverse
 
 from apps.accounts.actors import Actor, actor_for
 from apps.accounts.models import Membership, Workspace
-from apps.agents.prices import PriceBook
 from apps.agents.providers import providers_of
 from apps.core.locks import alone
 from apps.core.models import Operation
@@ -23,6 +22,7 @@ from apps.engine import loop
 from apps.engine.calls import Patience
 from apps.engine.failures import CallError
 from apps.engine.recording import Recording
+from apps.engine.spending.budgets import Payer
 from apps.feedback import tuning
 from apps.feedback.answers import evidence_of
 from apps.feedback.calibration import Study
@@ -39,7 +39,6 @@ KIND = "feedback.replay"
 AT_ONCE = 16
 PATIENCE = Patience(timeout=120, tries=4)
 MOST_SILENT = 2 * AT_ONCE  # In a row. After that the provider is taken to be down.
-WITHOUT_TEXT = ("gen_ai.operation.name", "gen_ai.request.model")
 
 
 class Call(NamedTuple):
@@ -105,8 +104,7 @@ def _replay(work: Operation) -> Iterator[Progress]:
 
 def _calls(study: Study) -> deque[Call]:
     """The saved judge and the edit advance together, so a stopped replay still compares them."""
-    workspace = study.calibration.workspace
-    prices = PriceBook.of(workspace.organization_id)
+    payer = Payer.of(study.calibration.workspace)
     judges = [
         (judge, study.fingerprint(judge), {each.subject for each in study.unjudged(judge)})
         for judge in filter(None, (study.draft, study.judge))
@@ -120,7 +118,7 @@ def _calls(study: Study) -> deque[Call]:
                 name=judge.name,
                 is_trial=judge is study.draft,
             ),
-            Recording(workspace.id, judge.name, prices),
+            Recording(payer, judge.name),
         )
         for each in study.rated
         for judge, fingerprint, wanted in judges
@@ -164,10 +162,8 @@ def _store(workspace: Workspace, ended: dict[Future[Verdict], Call]) -> None:
     """With no reply from the model there is no verdict to keep, so a later replay asks again."""
     rows = []
     for future, (_, row, recording) in ended.items():
-        # Every member may read a judge's traces, and erasing a chat would not find these.
-        for span in recording.spans if _is_from_a_chat(row) else ():
-            said = span.detail["attributes"]
-            span.detail = {"attributes": {k: said[k] for k in WITHOUT_TEXT if k in said}}
+        if _is_from_a_chat(row):
+            recording.forget_text()
         if recording.has_replies and not future.exception():
             verdict = future.result()
             row.score, row.passed, row.reason = verdict.score, verdict.passed, verdict.reason

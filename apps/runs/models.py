@@ -5,12 +5,12 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import User, WorkspaceModel
-from apps.agents.prices import PriceBook
 from apps.agents.specs import AgentSpec
 from apps.benchmarks.models import Axis, Benchmark
 from apps.core.fields import Exact
 from apps.core.ids import new_id
 from apps.datasets.models import Revision, Version
+from apps.engine.spending.budgets import Payer
 from apps.grading.models import CriterionRevision
 
 
@@ -82,8 +82,8 @@ class Run(WorkspaceModel):
         return [AgentSpec.model_validate(value) for value in self.axis_values]
 
     @cached_property
-    def prices(self) -> PriceBook:
-        return PriceBook.of(self.workspace.organization_id)
+    def payer(self) -> Payer:
+        return Payer.of(self.workspace)
 
     @property
     def axis_noun(self) -> str:

@@ -9,7 +9,6 @@ from django.core.exceptions import ValidationError
 from django.db.models import Exists, OuterRef, Q
 
 from apps.accounts.models import Workspace
-from apps.agents.prices import PriceBook
 from apps.agents.providers import find_model, providers_of
 from apps.core.messages import ToolCall
 from apps.core.stored_files import FileRef
@@ -18,6 +17,7 @@ from apps.engine import loop
 from apps.engine.calls import Patience
 from apps.engine.files import TaskFiles
 from apps.engine.recording import Recording
+from apps.engine.spending.budgets import Payer
 from apps.grading.definitions import OPEN_FILES, Definition, Judge
 from apps.grading.grader import Grader
 from apps.grading.switches import check_may_save
@@ -86,8 +86,8 @@ def try_criterion(
             raise ValidationError("Name a judge model to try this criterion with.")
         find_model(grader.providers, criterion.model or judge_model)
     answered = _answered(tasks, sample_answer)
-    prices = PriceBook.of(workspace.organization_id)
-    work = [(*each, Recording(workspace.id, criterion.name, prices)) for each in answered]
+    payer = Payer.of(workspace)
+    work = [(*each, Recording(payer, criterion.name)) for each in answered]
 
     async def grade_all() -> list[Verdict | BaseException]:
         # One failure must not end the wait while other calls, which cost money, are under way.

@@ -1,6 +1,7 @@
 """Sessions, turns and calls. The narrow columns live here; message text lives in `Body`."""
 
 from typing import Any
+from uuid import UUID
 
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
@@ -224,6 +225,10 @@ class Rollup(models.Model):
             models.Index(fields=["workspace", "source", "dimension", "at"], name="rollup_range"),
             models.Index(fields=["id"], name="rollup_unmerged", condition=Q(is_merged=False)),
         )
+
+
+# The `ref` of the workflow label on a chat that was filed, and fitted no workflow.
+UNCLASSIFIED = UUID(int=0)
 
 
 class Label(models.Model):

@@ -17,8 +17,10 @@ from apps.core.uploads import store_upload
 from apps.engine.services import try_model
 from apps.feedback.models import Calibration, Feedback, Queue
 from apps.grading.definitions import parse_definition
+from apps.monitors.models import Monitor
 from apps.traces.intake import start_import
 from apps.traces.models import SavedView, Turn
+from apps.workflows.models import Suggestion, Workflow
 from evals_site.api import agents_api, evals_api, feedback_api, manage_api
 from tests.support import factories
 from tests.support.otlp import Sender, chat
@@ -118,7 +120,23 @@ def fill(workspace):
         user_id="customer-1",
         comment=PRIVATE,
     )
+    monitor = Monitor.objects.create(
+        workspace=workspace,
+        name="Live",
+        pass_mark=0.5,
+        definitions=[factories.JUDGE],
+        judge_model="openai:judge",
+    )
+    monitor.targets.create(kind="traces", sample_percent=100)
+    grades = [{"name": "Polite", "weight": 1, "score": 0, "passed": False, "reason": PRIVATE}]
+    monitor.results.create(turn=turn, at=turn.started_at, state="failed", score=0, grades=grades)
+    suggestion = Suggestion.objects.create(
+        workspace=workspace, name="Greetings", session_ids=[turn.session_id], size=1
+    )
     return {
+        "monitor_id": monitor.id,
+        "workflow_id": Workflow.objects.create(workspace=workspace, name="Refunds").id,
+        "suggestion_id": suggestion.id,
         "scorecard_id": scorecard.id,
         "queue_id": queue.id,
         "rating_id": rating.id,

@@ -18,7 +18,7 @@ HELD = {
     "admin": (EVERYTHING, EVERYTHING),
     "member": ({READ, WRITE, SEND, CHATS}, set()),
     "reviewer": ({READ, "review"}, {"review"}),
-    "analyst": ({READ, TRACES, CHATS}, set()),
+    "analyst": ({READ, TRACES, CHATS, "workflows:manage"}, set()),
     "custom": ({READ}, set()),
 }
 PUBLIC = {

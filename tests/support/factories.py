@@ -18,12 +18,14 @@ from apps.feedback import tasks as feedback_tasks  # noqa: F401
 from apps.feedback.models import Rating, Scorecard
 from apps.feedback.questions import Question, weighted_score
 from apps.grading.definitions import parse_definitions
+from apps.monitors import tasks as monitor_tasks  # noqa: F401
 from apps.overview import tasks as overview_tasks  # noqa: F401 (registers operations)
 from apps.runs.execution.worker import work_on
 from apps.runs.services import RunOptions, start_run
 from apps.traces import tasks as trace_tasks  # noqa: F401
 from apps.traces.finishing import announce_finished
 from apps.traces.models import Unfinished
+from apps.workflows import tasks as workflow_tasks  # noqa: F401
 
 PASSWORD = "a long test password"
 JUDGE = {"name": "Polite", "kind": "llm_judge", "instructions": "Be polite.", "output": "pass_fail"}

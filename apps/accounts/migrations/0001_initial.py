@@ -41,6 +41,7 @@ class Migration(migrations.Migration):
                 ('service_key_rate', models.PositiveIntegerField(default=2500, validators=[django.core.validators.MinValueValidator(1)])),
                 ('refuses_overruns', models.BooleanField(default=True)),
                 ('allowed_addresses', models.TextField(blank=True)),
+                ('embedding_model', models.CharField(blank=True, max_length=500)),
             ],
         ),
         migrations.CreateModel(

@@ -56,7 +56,7 @@ class EndpointAgent:
             recording.answered(text)
             if read.usage:
                 root.usage, root.model = read.usage, self.connection.without_secrets(read.model)
-                root.price(recording.prices)
+                root.price(recording.payer.prices)
         return Answer(text, root.seconds, [self._cleaned(each) for each in read.tool_calls] or None)
 
     def _cleaned(self, call: ToolCall) -> ToolCall:

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
@@ -50,7 +50,7 @@ class QueueChange(Input):
         for email in self.reviewers:
             if email.lower() not in possible:
                 raise ValidationError(f"{email[:100]} is not a member here whose role may review.")
-        given = {
+        given: dict[str, Any] = {
             "name": self.name,
             "reviewers": {possible[email.lower()] for email in self.reviewers},
             "ratings_needed": self.ratings_needed,

@@ -142,7 +142,8 @@ def send(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
                 return go_to(request, "accounts:operation", workspace.slug, added.id)
             messages.success(request, f"Added {counted(added, 'new answer')}.")
             return go_to(request, "feedback:queue", workspace.slug, queue.id)
-    context = {"form": form, "run": run, "has_queue": selectors.queues(workspace).exists()}
+    context: dict[str, object] = {"form": form, "run": run}
+    context["has_queue"] = selectors.queues(workspace).exists()
     if is_ticked:
         context["ticked"] = chosen_sessions(request, wanted).count()
     elif not run:

@@ -137,7 +137,7 @@ def _form(request: WorkspaceRequest, rating: Rating, data: QueryDict | None = No
     if any(each.is_correction for each in questions) and (own or request.actor.can_add_chats):
         found: QuerySet[Dataset] = datasets(request.workspace).order_by("name")
         form.fields["dataset"] = NamedChoice(
-            found if request.actor.can_add_chats else found.filter(id=own or None),
+            found if request.actor.can_add_chats else found.filter(id__any=[own]),
             label="Add the corrected answer to",
             required=False,
             empty_label="No dataset",

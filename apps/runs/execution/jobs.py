@@ -109,7 +109,7 @@ async def advance(job: Job, run: Run, agent: Answerer | RecordedAnswers, grader:
 
 async def _answer(job: Job, run: Run, agent: Answerer | RecordedAnswers, grader: Grader) -> None:
     task = job.task
-    recording = job.agent_calls = Recording(run.workspace_id, job.spec.label, run.prices)
+    recording = job.agent_calls = Recording(run.payer, job.spec.label)
     try:
         if isinstance(agent, RecordedAnswers):
             answer = _recorded(agent, task)
@@ -154,7 +154,7 @@ async def _grade(job: Job, run: Run, grader: Grader) -> None:
     )
     grades, weighted = [], []
     for revision_id, criterion in job.criteria:
-        recording = Recording(run.workspace_id, criterion.name, run.prices)
+        recording = Recording(run.payer, criterion.name)
         try:
             if job.has_spans is False and job.needs_spans(criterion):
                 verdict = Verdict.error(NO_SPANS)

@@ -41,7 +41,7 @@ class Ledger:
         self.run, self.lease = run, lease
         self.organization = run.workspace.organization
         self.providers = providers_of(self.organization)
-        self.prices = run.prices  # Read now, since the event loop may not query.
+        self.payer = run.payer  # Read now, since the event loop may not query.
         self._shared_criteria = dict(run.versions.values_list("dataset_id", "criteria"))
         self._criteria: dict[tuple[UUID, str], list[tuple[int, Definition]]] = {}
         self._batches = 0

@@ -5,10 +5,12 @@ from evals_site.client.commands import (
     datasets,
     feedback,
     judges,
+    monitors,
     queues,
     runs,
     scorecards,
     traces,
+    workflows,
 )
 
 GROUPS = {
@@ -24,10 +26,25 @@ GROUPS = {
     "scorecards": "The forms that reviewers fill in, and their results.",
     "queues": "Answers waiting for reviewers.",
     "judges": "The library's judges, and how well they agree with reviewers.",
+    "workflows": "Kinds of work, which chats are filed into.",
+    "targets": "What a monitor can watch.",
+    "monitors": "Grades of a sample of real requests, as they finish.",
 }
 COMMANDS = [
     each
-    for module in (runs, datasets, agents, benchmarks, traces, feedback, scorecards, queues, judges)
+    for module in (
+        runs,
+        datasets,
+        agents,
+        benchmarks,
+        traces,
+        feedback,
+        scorecards,
+        queues,
+        judges,
+        workflows,
+        monitors,
+    )
     for each in vars(module).values()
     if isinstance(each, Command)
 ]

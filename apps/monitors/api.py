@@ -1,0 +1,3 @@
+from apps.core.api import router
+
+reads, writes = router("Monitors"), router("Monitors")

@@ -1,0 +1,7 @@
+"""What later apps may want to hear of. Listeners run in the transaction that they hear from."""
+
+from collections.abc import Callable
+from uuid import UUID
+
+# A workspace's id, and the ids of newly finished turns whose chats have just been filed.
+when_filed: list[Callable[[UUID, list[int]], None]] = []

@@ -1,0 +1,1 @@
+"""The mathematics of filing and discovery by meaning. Nothing here knows about Django."""
