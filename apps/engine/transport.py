@@ -34,7 +34,7 @@ def http_client(base_url: str) -> httpx2.AsyncClient:
         context = ssl.create_default_context()
         connector = aiohttp.TCPConnector(limit=0, ssl=context, socket_factory=guarded_socket)
         opened = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-        atexit.register(lambda: loop.submit(opened.close()).result(timeout=5))
+        atexit.register(lambda: opened.closed or loop.submit(opened.close()).result(timeout=5))
         return opened
 
     address = urlsplit(base_url)

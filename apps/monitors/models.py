@@ -85,6 +85,7 @@ class Result(models.Model):
         indexes = (
             models.Index(fields=["monitor", "at"], include=["state"], name="result_time"),
             models.Index(fields=["monitor", "state", "at"], name="result_state"),
+            models.Index(fields=["monitor", "graded_at"], name="result_graded"),
             models.Index(
                 fields=["monitor", "is_backfill", "id"],
                 name="result_waiting",
@@ -110,6 +111,7 @@ class Alert(PublicModel):
     class Kind(models.TextChoices):
         FELL = "fell"
         RECOVERED = "recovered"
+        CLOSED = "closed"  # With no recovery: the baseline is being learnt again.
 
     monitor = models.ForeignKey(Monitor, models.CASCADE, related_name="alerts")
     kind = models.CharField(max_length=10, choices=Kind)

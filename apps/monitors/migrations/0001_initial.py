@@ -65,7 +65,7 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.UUIDField(default=apps.core.ids.new_id, editable=False, primary_key=True, serialize=False)),
                 ('created_at', models.DateTimeField(auto_now_add=True)),
-                ('kind', models.CharField(choices=[('fell', 'Fell'), ('recovered', 'Recovered')], max_length=10)),
+                ('kind', models.CharField(choices=[('fell', 'Fell'), ('recovered', 'Recovered'), ('closed', 'Closed')], max_length=10)),
                 ('baseline_rate', models.FloatField()),
                 ('rate', models.FloatField()),
                 ('sessions', models.PositiveIntegerField()),
@@ -114,7 +114,7 @@ class Migration(migrations.Migration):
                 ('turn', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='traces.turn')),
             ],
             options={
-                'indexes': [models.Index(fields=['monitor', 'at'], include=('state',), name='result_time'), models.Index(fields=['monitor', 'state', 'at'], name='result_state'), models.Index(condition=models.Q(('state', 'waiting')), fields=['monitor', 'is_backfill', 'id'], name='result_waiting'), models.Index(condition=models.Q(('is_backfill', False), ('is_watched', False), ('state__in', ('passed', 'failed'))), fields=['monitor', 'graded_at'], name='result_unwatched')],
+                'indexes': [models.Index(fields=['monitor', 'at'], include=('state',), name='result_time'), models.Index(fields=['monitor', 'state', 'at'], name='result_state'), models.Index(fields=['monitor', 'graded_at'], name='result_graded'), models.Index(condition=models.Q(('state', 'waiting')), fields=['monitor', 'is_backfill', 'id'], name='result_waiting'), models.Index(condition=models.Q(('is_backfill', False), ('is_watched', False), ('state__in', ('passed', 'failed'))), fields=['monitor', 'graded_at'], name='result_unwatched')],
                 'constraints': [models.UniqueConstraint(fields=('monitor', 'turn'), name='graded_once')],
             },
         ),
