@@ -46,6 +46,7 @@ CSRF_COOKIE_NAME = "evals_csrf"
 SAMPLE_MODELS_URL = os.environ.get("EVALS_SAMPLE_MODELS_URL", "")
 WORKER_CONCURRENCY = int(os.environ.get("EVALS_WORKER_CONCURRENCY", "512"))
 LONGEST_TRACE_RANGE_DAYS = int(os.environ.get("EVALS_TRACE_RANGE_DAYS", "90"))
+EMBEDDING_MODEL = os.environ.get("EVALS_EMBEDDING_MODEL") or "Xenova/all-MiniLM-L6-v2"
 
 INSTALLED_APPS = [
     "django.contrib.auth",

@@ -1,0 +1,78 @@
+"""Workflows proposed from unclassified chats. `discovering` finds them."""
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+
+from apps.accounts import audit
+from apps.accounts.actors import Actor
+from apps.accounts.models import Workspace
+from apps.core.models import Operation
+from apps.core.operations import start_operation
+from apps.traces.locks import TURNS_AT_ONCE
+from apps.workflows import taxonomy, versions
+from apps.workflows.filing import pick_varied
+from apps.workflows.labelling import chats, lock_chats, relabel
+from apps.workflows.models import Suggestion, Workflow
+from apps.workflows.texts import requests_of
+
+DISCOVERY = "workflows.discover"
+EXAMPLES = 10
+# The least typical members are the likeliest to be there by mistake.
+TYPICAL_SHARE = 0.7
+
+
+def open_suggestions(workspace: Workspace) -> QuerySet[Suggestion]:
+    return Suggestion.objects.within(workspace).filter(is_rejected=False).order_by("-size", "id")
+
+
+@transaction.atomic
+def start_discovery(*, actor: Actor, workspace: Workspace, judge_model: str = "") -> Operation:
+    """If one is under way already, that is the one."""
+    versions.lock(workspace.id)
+    running = Operation.objects.filter(
+        workspace_id=workspace.id, kind=DISCOVERY, status=Operation.Status.RUNNING
+    )
+    return running.first() or start_operation(
+        DISCOVERY,
+        "Suggest workflows",
+        workspace_id=workspace.id,
+        user_id=actor.user.id,
+        judge_model=judge_model,
+    )
+
+
+def accept(*, actor: Actor, suggestion: Suggestion, name: str = "") -> Workflow:
+    workspace, members = suggestion.workspace, suggestion.session_ids
+    wanted = taxonomy.Description(
+        name.strip() or suggestion.name, suggestion.description, _examples(suggestion)
+    )
+    with transaction.atomic():
+        versions.lock(workspace.id)
+        if not open_suggestions(workspace).filter(id=suggestion.id).delete()[0]:
+            raise ValidationError("This suggestion has been accepted, rejected or replaced.")
+        workflow = taxonomy.create(actor=actor, workspace=workspace, wanted=wanted)
+    for start in range(0, len(members), TURNS_AT_ONCE):
+        with transaction.atomic():
+            versions.lock(workspace.id)
+            locked = lock_chats(workspace.id, members[start : start + TURNS_AT_ONCE])
+            relabel(workspace.id, locked, adding=workflow.id)
+            versions.bump(workspace.id)
+    return workflow
+
+
+@transaction.atomic
+def reject(*, actor: Actor, suggestion: Suggestion) -> None:
+    """It is kept, so that its subject is not proposed again."""
+    if open_suggestions(suggestion.workspace).filter(id=suggestion.id).update(is_rejected=True):
+        suggestion.is_rejected = True
+        audit.record(actor, "suggestion.rejected", suggestion.name)
+
+
+def _examples(suggestion: Suggestion) -> list[str]:
+    kept = chats(suggestion.workspace_id).filter(id__any=suggestion.session_ids)
+    still_there = set(kept.values_list("id", flat=True))
+    members = [each for each in suggestion.session_ids if each in still_there]
+    typical = members[: max(EXAMPLES, round(len(members) * TYPICAL_SHARE))]
+    said = requests_of(pick_varied(suggestion.workspace, typical, EXAMPLES))
+    return [texts[0] for texts in said.values() if texts]
