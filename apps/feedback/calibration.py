@@ -82,9 +82,11 @@ def scored_questions(scorecard: Scorecard) -> list[Question]:
 def steps_of(question: Question) -> dict[float, list[str]]:
     """The names of its answers, by their scores from the lowest up."""
     steps = defaultdict(list)
-    for value, name in question.choices:
-        score = question.score_of([value] if question.kind == "many" else value)
-        if score is not None:
+    answers: list[tuple[Any, str]] = question.choices
+    if question.kind == "many":
+        answers = [*(([value], name) for value, name in answers), ([], "no tick")]
+    for answer, name in answers:
+        if (score := question.score_of(answer)) is not None:
             steps[score].append(name)
     return dict(sorted(steps.items()))
 
@@ -144,9 +146,10 @@ class Study:
         rows = selectors.latest_by_each(found).annotate(
             unit=Coalesce("attempt__revision__task_id", "turn__session_id")
         )
-        names = ("unit", "answers", "submitted_at", "is_revised", "is_random")
+        names = ("unit", "answers", "blind_answers", "submitted_at", "is_random")
         for row in rows.values_list(*Subject._fields, *names, named=True):
-            score = self.question.score_of(row.answers[self.question.key])
+            blind = row.answers if row.blind_answers is None else row.blind_answers
+            score = self.question.score_of(blind.get(self.question.key))
             if score is not None and row.unit:
                 votes[Subject(*row[:2])].append((row, score >= self.calibration.pass_from))
         return [_majority(subject, cast) for subject, cast in votes.items() if cast]
@@ -192,7 +195,11 @@ def _majority(subject: Subject, votes: list[tuple[Any, bool]]) -> Rated:
         rows[0].unit,
         passed=lead > 0 if lead else None,
         first_rated_at=min(row.submitted_at for row in rows),
-        is_revised=any(row.is_revised for row in rows),
+        is_revised=any(
+            row.answers.get(key) != said
+            for row in rows
+            for key, said in (row.blind_answers or {}).items()
+        ),
         is_random=any(row.is_random for row in rows),
     )
 

@@ -16,12 +16,12 @@ from apps.traces.conversation import exchanges
 def add_to_dataset(rating: Rating, corrected: str, dataset: Dataset) -> UUID:
     """If the draft has that task already, it takes the corrected answer. Returns the task's id."""
     services.lock(dataset)
-    made = Rating.objects.filter(**rating.subject).exclude(task_id=None)
-    task_ids = list(made.values_list("task_id", flat=True))
     tasks = draft_tasks(dataset)
     if rating.attempt:
-        content = TaskContent.of(rating.attempt.revision)
-        same = Q(task_id__any=[*task_ids, rating.attempt.revision.task_id])
+        task = rating.attempt.revision
+        made = Rating.objects.filter(attempt__revision__task_id=task.task_id).exclude(task_id=None)
+        content = TaskContent.of(task)
+        same = Q(task_id__any=[*made.values_list("task_id", flat=True), task.task_id])
     else:
         assert rating.turn
         content = as_task(exchanges([rating.turn])[0], keep_answer=False)

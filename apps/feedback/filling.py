@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Exists, Func, IntegerField, OuterRef, Q, QuerySet
+from django.db.models import BigIntegerField, Exists, Func, OuterRef, Q, QuerySet, Value
 from django.http import QueryDict
 from django.urls import reverse
 from django.utils import timezone
@@ -24,7 +24,7 @@ from apps.feedback.models import Item, Queue
 from apps.runs.models import Outcome, Run
 from apps.traces.filters import TraceFilter
 from apps.traces.locks import TURNS_AT_ONCE, lock_turns
-from apps.traces.models import Label, Source, Turn, Unfinished
+from apps.traces.models import Source, Turn, Unfinished
 from apps.traces.reach import Reach
 from apps.traces.sampling import Lot, sampled
 
@@ -32,6 +32,8 @@ MOST_AT_ONCE = 200_000
 TOO_MANY = f"That is over {MOST_AT_ONCE:,} answers. Take a sample of them."
 # Feedback, workflows and monitors' results come after the request, so a filter keeps looking.
 WATCHED_FOR = timedelta(days=2)
+# A tag, a tool or metadata may well say how it went.
+KINDS_OF_WORK = {"agent", "model", "skill", "skill_version", "environment", "release", "workflow"}
 
 
 def _not_in(queue: Queue, column: str, *, is_random: bool) -> Q:
@@ -54,7 +56,14 @@ def add_attempts(*, queue: Queue, run: Run, count: int | None, only_failed: bool
     answered = answered.exclude(answer=None).exclude(outcome=Outcome.NOT_RUN)
     if only_failed:
         answered = answered.filter(outcome=Outcome.FAILED)
-    shuffled = answered.order_by(Func("id", function="hashint8", output_field=IntegerField()))
+    shuffled = answered.order_by(
+        Func(
+            "id",
+            Value(queue.id.int % 2**31),
+            function="hashint8extended",
+            output_field=BigIntegerField(),
+        )
+    )
     ids = list(shuffled.values_list("id", flat=True)[: count or MOST_AT_ONCE + 1])
     if len(ids) > MOST_AT_ONCE:
         raise ValidationError(TOO_MANY)
@@ -63,8 +72,7 @@ def add_attempts(*, queue: Queue, run: Run, count: int | None, only_failed: bool
 
 def ignores_outcome(wanted: TraceFilter) -> bool:
     """Whether the filter says only what kind of work it wants, and nothing of how it went."""
-    kinds = (each.is_facet or each.field == Label.Kind.WORKFLOW for each in wanted.conditions)
-    return not wanted.query and all(kinds)
+    return not wanted.query and all(each.field in KINDS_OF_WORK for each in wanted.conditions)
 
 
 def _choose(queue: Queue, turns: QuerySet[Turn], *, is_random: bool) -> list[UUID]:

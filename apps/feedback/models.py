@@ -153,7 +153,9 @@ class Rating(WorkspaceModel, AboutAnswer):
     answers = models.JSONField(default=dict)
     score = models.FloatField(null=True)
     submitted_at = models.DateTimeField(null=True)
-    is_revised = models.BooleanField(default=False)  # Changed after others' grades were shown.
+    is_revised = models.BooleanField(default=False)  # Changed after it was submitted.
+    # What they said before they had seen a judge's grade, once that may differ.
+    blind_answers = models.JSONField(null=True)
     task_id = models.UUIDField(null=True)  # Made from its corrected answer.
 
     is_random = models.BooleanField(default=False)
@@ -198,6 +200,14 @@ class Calibration(WorkspaceModel):
 
     class Meta:
         verbose_name = "judge"
+
+
+class Tuning(models.Model):
+    """When a judge was saved from an edit. It outlasts the tie, which could else be made anew."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+    fingerprint = models.CharField(max_length=64)
+    tuned_at = models.DateTimeField()
 
 
 class Judgement(AboutAnswer):

@@ -78,11 +78,13 @@ class Question(Input):
         return [(index, each.label) for index, each in enumerate(self.options)]
 
     def score_of(self, answer: Any) -> float | None:
-        """From 0 to 1. Of many choices, the lowest counts."""
+        """From 0 to 1. Of many choices the lowest counts, and no tick at all is flawless."""
         if answer is None or self.kind == "text":
             return None
         if self.kind == "yes_no":
             return float(answer == self.good_answer)
+        if answer == []:
+            return 1.0 if any(each.score is not None for each in self.options) else None
         if self.kind == "scale":
             return float(answer / (len(self.options) - 1))
         scores = (

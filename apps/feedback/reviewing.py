@@ -63,17 +63,18 @@ def _lock(rating: Rating) -> list[Turn]:
         slots.lock(rating.queue)
     fresh = Rating.objects.select_for_update(no_key=True)
     try:
-        rating.refresh_from_db(fields=["state", "answers", "task_id"], from_queryset=fresh)
+        rating.refresh_from_db(
+            fields=["state", "answers", "blind_answers", "task_id"], from_queryset=fresh
+        )
     except Rating.DoesNotExist:
         raise Http404 from None
     return turns
 
 
-def keep_draft(*, rating: Rating, typed: Mapping[str, Sequence[str]]) -> None:
-    """A draft that arrives just after its submit is out of date."""
-    Rating.objects.filter(~Q(state=State.SUBMITTED), id=rating.id).update(
-        draft=typed, touched_at=timezone.now()
-    )
+def keep_draft(*, rating: Rating, typed: Mapping[str, Sequence[str]], may_be_late: bool) -> None:
+    """An automatic save that arrives just after its submit is out of date."""
+    is_current = ~Q(state=State.SUBMITTED) if may_be_late else Q()
+    Rating.objects.filter(is_current, id=rating.id).update(draft=typed, touched_at=timezone.now())
 
 
 @transaction.atomic
@@ -90,6 +91,7 @@ def submit(*, rating: Rating, answers: Mapping[str, Any], dataset: Dataset | Non
     """Sending it again changes the same rating. `dataset` gets the corrected answer."""
     turns = _lock(rating)
     slots.hold(rating)
+    rating.blind_answers = _blind_answers(rating)
     if rating.state == State.OPEN:
         Item.objects.filter(id=rating.item_id or 0).update(rated=F("rated") + 1)
         rating.state, rating.submitted_at = State.SUBMITTED, timezone.now()
@@ -102,6 +104,18 @@ def submit(*, rating: Rating, answers: Mapping[str, Any], dataset: Dataset | Non
             rating.task_id = add_to_dataset(rating, answers[question.key], dataset)
     rating.save()
     mark_turns(turns, rating.scorecard)
+
+
+def _blind_answers(rating: Rating) -> Mapping[str, Any] | None:
+    """Their first word on this answer, here or in another queue, if a judge's was then shown."""
+    own = rating.scorecard.ratings.filter(reviewer=rating.reviewer_id, **rating.subject)
+    first = own.filter(state=State.SUBMITTED).order_by("submitted_at").first()
+    if first is None or first.blind_answers is not None:
+        return first.blind_answers if first else None
+    if not opinions_of_judges(first):
+        return None
+    scored = (each.key for each in first.version.questions if each.kind != "text")
+    return {key: first.answers[key] for key in scored if key in first.answers}
 
 
 class Opinion(NamedTuple):

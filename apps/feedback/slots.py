@@ -48,14 +48,14 @@ def skipped_by(reviewer: User, queue: Queue) -> QuerySet[Rating]:
 def next_rating(*, queue: Queue, reviewer: User) -> Rating | None:
     """What they have begun, else the next answer with a free slot. It is now theirs."""
     lock(queue)
-    begun = queue.ratings.filter(UNFINISHED, reviewer=reviewer).order_by("created_at")
-    if rating := begun.first():
-        hold(rating)
-        return rating
     assignment = queue.assignments.filter(reviewer=reviewer)
     passed = assignment.values_list("passed_item", flat=True).first()
     if passed is None:
         return None
+    begun = queue.ratings.filter(UNFINISHED, reviewer=reviewer).order_by("created_at")
+    if rating := begun.first():
+        hold(rating)
+        return rating
     free = _free_items(reviewer).filter(queue=queue, id__gt=passed, taken__lt=queue.ratings_needed)
     item = free.order_by("id").select_for_update(no_key=True).first()
     if item is None:

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Max
 from django.http import Http404
 from django.utils import timezone
 
@@ -28,7 +29,7 @@ from apps.feedback.calibration import (
     scored_questions,
     steps_of,
 )
-from apps.feedback.models import Calibration, Judgement, Scorecard
+from apps.feedback.models import Calibration, Judgement, Scorecard, Tuning
 from apps.grading import library
 from apps.grading.definitions import parse_definitions
 from apps.grading.library import AnyJudge
@@ -94,6 +95,8 @@ def tie(*, actor: Actor, workspace: Workspace, wanted: Tie) -> Calibration:
     )
     _check_is_alone(calibration)
     calibration.library_criterion = _entry_holding(actor, calibration)
+    tunings = Tuning.objects.filter(workspace=workspace, fingerprint=calibration.fingerprint)
+    calibration.tuned_at = tunings.aggregate(last=Max("tuned_at"))["last"]
     calibration.save()
     audit.record(actor, "judge.tied", wanted.judge.name, after=_terms(calibration))
     return calibration
@@ -103,6 +106,9 @@ def tie(*, actor: Actor, workspace: Workspace, wanted: Tie) -> Calibration:
 def untie(*, actor: Actor, calibration: Calibration) -> None:
     """Ratings and verdicts stay, so tying it again costs nothing."""
     audit.record(actor, "judge.untied", calibration.definition["name"], before=_terms(calibration))
+    if calibration.tuned_at:
+        names = ("workspace_id", "fingerprint", "tuned_at")
+        Tuning.objects.create(**audit.fields_of(calibration, names))
     calibration.delete()
 
 

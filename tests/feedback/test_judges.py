@@ -94,7 +94,7 @@ def test_the_majority_of_latest_ratings_meets_the_original_verdict(api, workspac
     run = judged_run(workspace, [True, True, True, None, True, "agent_error"])
     first, second, third = (make_member(workspace).user for _ in range(3))
     rate(run, scorecard, first, [False, True, False, True, True, False])
-    rate(run, scorecard, first, [True], is_revised=True)
+    rate(run, scorecard, first, [False], blind_answers={"good": True})
     rate(run, scorecard, second, [None, False, False])
     rate(run, scorecard, third, [None, None, True])
     rate(run, scorecard, third, [False], state="skipped")

@@ -9,9 +9,12 @@ from django.utils import timezone
 
 from apps.datasets.selectors import draft_tasks
 from apps.feedback import filling, slots
-from apps.feedback.models import Item, Queue, Rating
+from apps.feedback.calibration import Study
+from apps.feedback.models import Calibration, Item, Queue, Rating
+from apps.feedback.questions import Question
 from apps.traces import removal
 from apps.traces.models import Label, SavedView, Session, Turn
+from apps.traces.reach import Reach
 from tests.support import factories
 from tests.support.factories import GOOD, JUDGE, make_member, make_scorecard, signed_in
 from tests.support.otlp import AN_HOUR_AGO, chat
@@ -86,6 +89,7 @@ def test_a_rating_is_closed_to_others_and_once_the_assignment_ends(new_queue, fi
     assert second.start(queue).endswith("/mine/")
     api.write(f"/queues/{queue.id}", {"reviewers": [second.email]}, 200, "PATCH")
     assert first.client.post(url, FINE).status_code == 403
+    assert first.start(queue).endswith("/mine/")
     assert rating_at(second.start(queue)).item == rating_at(url).item
 
 
@@ -205,6 +209,43 @@ def test_the_model_the_judge_and_other_ratings_show_only_after(new_queue, people
 
 
 @pytest.mark.django_db(transaction=True)
+def test_a_judge_is_held_to_what_was_said_before_its_grade_showed(new_queue, people, api, models):
+    queue, first = new_queue(), people[0]
+    dataset = factories.make_dataset(queue.workspace, factories.sums(1), [JUDGE])
+    run = factories.evaluate(dataset, "right", judge_model="openai:judge")
+    tied = Calibration(
+        workspace=queue.workspace, scorecard=queue.scorecard, question_key="good", definition=JUDGE
+    )
+    filling.add_attempts(queue=queue, run=run, count=1)
+    url = first.start(queue)
+    first.submit(url, good="False", policy="0")
+    first.submit(url)
+    again = Queue.objects.create(workspace=queue.workspace, scorecard=queue.scorecard)
+    again.assignments.create(reviewer=first.member.user)
+    filling.add_attempts(queue=again, run=run, count=1)
+    first.submit(first.start(again))
+    (rated,) = Study(tied, Reach([queue.workspace])).rated
+    assert (rated.passed, rated.is_revised, rating_at(url).score) == (False, True, 1)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_corrections_of_one_task_make_one_task(new_queue, people, workspace, models):
+    source, target = (factories.make_dataset(workspace, factories.sums(1)) for _ in "12")
+    queue = new_queue(datasetId=str(target.id))
+    filling.add_attempts(queue=queue, run=factories.evaluate(source, "right", "wrong"), count=2)
+    for better in ("First", "Second"):
+        people[0].submit(people[0].start(queue), **FINE, better=better, dataset=target.id)
+    assert [each.golden for each in draft_tasks(target).order_by("position")] == ["1", "Second"]
+
+
+def test_no_tick_among_faults_is_a_flawless_answer():
+    faults = Question(
+        kind="many", text="Faults?", options=[{"label": "A", "score": 0}, {"label": "B"}]
+    )
+    assert [faults.score_of(each) for each in ([], [0, 1], [1])] == [1, 0, None]
+
+
+@pytest.mark.django_db(transaction=True)
 def test_only_a_draw_from_a_run_is_random_and_it_leaves_no_failure_out(new_queue, api, models):
     queue = new_queue()
     dataset = factories.make_dataset(queue.workspace, factories.sums(10))
@@ -238,7 +279,9 @@ def test_a_saved_view_is_sampled_and_keeps_filling(new_queue, api, send, workspa
     assert set(queue.items.values_list("turn__agent", flat=True)) == {"support"}
 
 
-@pytest.mark.parametrize("query", ["f=errors<1", "q=Hello", "f=feedback!%3Dyes", "session={}"])
+@pytest.mark.parametrize(
+    "query", ["f=errors<1", "q=Hello", "f=tag!%3Dok", "f=feedback!%3Dyes", "session={}"]
+)
 def test_chats_picked_by_hand_or_by_outcome_are_not_random(new_queue, pages, send, query):
     send(*chat())
     queue = new_queue()

@@ -140,6 +140,7 @@ class Migration(migrations.Migration):
                 ('score', models.FloatField(null=True)),
                 ('submitted_at', models.DateTimeField(null=True)),
                 ('is_revised', models.BooleanField(default=False)),
+                ('blind_answers', models.JSONField(null=True)),
                 ('task_id', models.UUIDField(null=True)),
                 ('is_random', models.BooleanField(default=False)),
                 ('skill_version', models.TextField(blank=True)),
@@ -152,6 +153,15 @@ class Migration(migrations.Migration):
                 ('workspace', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='accounts.workspace')),
                 ('scorecard', models.ForeignKey(on_delete=django.db.models.deletion.RESTRICT, related_name='ratings', to='feedback.scorecard')),
                 ('version', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.RESTRICT, related_name='+', to='feedback.scorecardversion')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Tuning',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('fingerprint', models.CharField(max_length=64)),
+                ('tuned_at', models.DateTimeField()),
+                ('workspace', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='accounts.workspace')),
             ],
         ),
         migrations.CreateModel(

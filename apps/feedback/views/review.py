@@ -107,9 +107,10 @@ def rating_page(request: WorkspaceRequest, rating_id: UUID) -> HttpResponseBase:
     form = _form(request, rating, posted(request))
     if request.method == "POST":
         typed = {name: request.POST.getlist(name) for name in form.fields}
-        draft = {name: [each[:LONGEST_TEXT] for each in said[:50]] for name, said in typed.items()}
-        if (action := request.POST.get("action")) or not form.is_valid():
-            reviewing.keep_draft(rating=rating, typed=storable_json(draft))
+        cut = {name: [each[:LONGEST_TEXT] for each in said[:50]] for name, said in typed.items()}
+        action, draft = request.POST.get("action"), storable_json(cut)
+        if action or not form.is_valid():
+            reviewing.keep_draft(rating=rating, typed=draft, may_be_late=action == "draft")
         if action == "draft":
             return HttpResponse("draft kept")
         if action == "back" and (previous := reviewing.previous_rating(rating)):
@@ -123,13 +124,14 @@ def rating_page(request: WorkspaceRequest, rating_id: UUID) -> HttpResponseBase:
                 reviewing.submit(rating=rating, answers=form.answers(), dataset=dataset)
                 return _move_on(request, rating, rating)
             rating = reviewing.own_rating(request.actor, request.workspace, rating_id)
-            reviewing.keep_draft(rating=rating, typed=storable_json(draft))
+            reviewing.keep_draft(rating=rating, typed=draft, may_be_late=False)
     return _show(request, rating, form)
 
 
 def _form(request: WorkspaceRequest, rating: Rating, data: QueryDict | None = None) -> RatingForm:
     questions, own = rating.version.questions, rating.queue and rating.queue.dataset_id
-    initial = rating.answers | {"dataset": own if rating.task_id or not rating.answers else None}
+    has_corrected = any(each.is_correction and each.key in rating.answers for each in questions)
+    initial = rating.answers | {"dataset": None if has_corrected and not rating.task_id else own}
     lists = {each.key for each in questions if each.kind == "many"}
     for name, values in (rating.draft or {}).items():
         initial[name] = values if name in lists else next(iter(values), None)
