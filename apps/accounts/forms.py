@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django import forms
+from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.db.models import Q, QuerySet
 
@@ -67,6 +68,7 @@ class DeploymentForm(forms.ModelForm[Deployment]):
         fields = (
             *("evals_enabled", "python_criteria_enabled", "task_engine"),
             *("personal_key_rate", "service_key_rate", "refuses_overruns", "allowed_addresses"),
+            "embedding_model",
         )
         labels = {
             "evals_enabled": "Evals",
@@ -83,6 +85,10 @@ class DeploymentForm(forms.ModelForm[Deployment]):
             "allowed_addresses": (
                 "Where members may point agent endpoints and MCP servers. One on each line, "
                 "such as https://agents.example.com:8443."
+            ),
+            "embedding_model": (
+                "Files chats into workflows: a Hugging Face name, or a folder on the workers. "
+                f"Blank means {settings.EMBEDDING_MODEL}. A change files every chat again."
             ),
         }
         widgets = {"allowed_addresses": forms.Textarea({"rows": 3, "class": "mono"})}

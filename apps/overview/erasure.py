@@ -1,4 +1,4 @@
-"""Erasing one end user: their sessions and feedback, and on request tasks copied from them."""
+"""Erasing one end user: sessions, feedback, workflow examples, and on request copied tasks."""
 
 from collections.abc import Iterator
 
@@ -19,6 +19,7 @@ from apps.feedback.models import Feedback, Judgement, Rating
 from apps.runs.models import Attempt, Grade, Overrule
 from apps.traces import removal
 from apps.traces.models import Session, Turn
+from apps.workflows.erasing import forget_examples
 
 ERASED = "[erased]"
 
@@ -83,6 +84,7 @@ def erase(workspace: Workspace, end_user: str, blank_tasks: bool) -> Iterator[Pr
     # Feedback that has not been placed on its turn yet would not go with it.
     traces = Turn.objects.filter(session__in=sessions).values("trace_id")
     giving.remove(Feedback.objects.within(workspace).filter(turn=None, trace_id__in=traces))
+    examples = forget_examples(workspace, sessions)
     for removed in removal.remove_sessions(sessions):
         yield Progress(removed, total)
     removal.forget_user_in_views(workspace, end_user)
@@ -91,6 +93,8 @@ def erase(workspace: Workspace, end_user: str, blank_tasks: bool) -> Iterator[Pr
     summary = f"Erased {counted(total, 'session')}."
     if entries:
         summary += f" Removed {counted(entries, 'piece')} of feedback."
+    if examples:
+        summary += f" Removed {counted(examples, 'workflow example')}."
     if copied.exists():
         summary += f" Blanked {tasks}." if blank_tasks else f" Kept {tasks} copied from them."
         if blank_tasks:

@@ -80,7 +80,7 @@ def restart_walk(workspace: Workspace) -> None:
 
 
 def pick_varied(workspace: Workspace, session_ids: Iterable[UUID], count: int) -> list[UUID]:
-    """Chats as unlike each other as can be. Those with no vectors get their share, evenly spread."""
+    """The chats least like each other. Those with no vectors get their share, evenly spread."""
     import numpy as np
 
     from apps.workflows.meaning.discovery import varied

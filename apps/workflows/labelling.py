@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef, QuerySet
 
 from apps.core.bulk import copy_rows
+from apps.traces.conditions import NO_WORKFLOW
 from apps.traces.labels import COLUMNS
 from apps.traces.locks import lock_sessions
 from apps.traces.models import UNCLASSIFIED, Label, Session, Source
@@ -14,9 +15,8 @@ from apps.workflows.models import Decision, Meaning, Workflow
 
 MOST_WORKFLOWS_A_CHAT = 5
 PERSON, RULE, MEANING = "person", "rule", "meaning"
-UNCLASSIFIED_NAME = "Unclassified"
 Mark = tuple[UUID, str, str]  # A label's ref, name and value.
-FITS_NONE: Mark = (UNCLASSIFIED, UNCLASSIFIED_NAME, "")
+FITS_NONE: Mark = (UNCLASSIFIED, NO_WORKFLOW, "")
 
 
 def labels(workspace_id: UUID) -> QuerySet[Label]:

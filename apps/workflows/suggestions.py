@@ -1,5 +1,7 @@
 """Workflows proposed from unclassified chats. `discovering` finds them."""
 
+from collections.abc import Iterable
+
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
@@ -22,8 +24,8 @@ EXAMPLES = 10
 TYPICAL_SHARE = 0.7
 
 
-def open_suggestions(workspace: Workspace) -> QuerySet[Suggestion]:
-    return Suggestion.objects.within(workspace).filter(is_rejected=False).order_by("-size", "id")
+def open_suggestions(workspaces: Workspace | Iterable[Workspace]) -> QuerySet[Suggestion]:
+    return Suggestion.objects.within(workspaces).filter(is_rejected=False).order_by("-size", "id")
 
 
 @transaction.atomic

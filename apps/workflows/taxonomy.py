@@ -14,16 +14,17 @@ from apps.accounts import audit
 from apps.accounts.actors import Actor
 from apps.accounts.models import Workspace
 from apps.core.text import storable
+from apps.traces.conditions import NO_WORKFLOW
 from apps.traces.models import UNCLASSIFIED, SavedView
 from apps.workflows import selectors, versions
-from apps.workflows.labelling import UNCLASSIFIED_NAME, labels, on_same_chat
+from apps.workflows.labelling import labels, on_same_chat
 from apps.workflows.models import Decision, Workflow
 
 MOST_WORKFLOWS = MOST_EXAMPLES = 500
 MOST_RULES = 100
 LONGEST_NAME, LONGEST_RULE, LONGEST_TEXT = 100, 200, 2000
 # The trace filter gives these a meaning of its own.
-RESERVED = (UNCLASSIFIED_NAME.casefold(), "any")
+RESERVED = (NO_WORKFLOW.casefold(), "any")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def archive(*, actor: Actor, workflow: Workflow) -> None:
     if selectors.workflows(workflow.workspace).exists():
         own = filed.filter(ref=workflow.id)
         own.filter(on_same_chat(filed.exclude(ref=workflow.id))).delete()
-        own.update(ref=UNCLASSIFIED, name=UNCLASSIFIED_NAME, value="")
+        own.update(ref=UNCLASSIFIED, name=NO_WORKFLOW, value="")
     else:
         filed.delete()
     versions.bump(workflow.workspace_id)

@@ -10,7 +10,6 @@ import numpy as np
 from apps.workflows.meaning.space import Space, Vectors, unit
 from apps.workflows.meaning.unrelated import SENTENCES
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 # In order of preference: quantised weights are four times as fast, and a quarter of the size.
 WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 TOKENIZER = "tokenizer.json"
@@ -26,7 +25,7 @@ class ModelError(Exception):
 
 
 class Embedder:
-    def __init__(self, model: str = DEFAULT_MODEL) -> None:
+    def __init__(self, model: str) -> None:
         """Load a folder, or a Hugging Face name, which is downloaded the first time."""
         # Both libraries report usage unless told otherwise before they are imported.
         os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

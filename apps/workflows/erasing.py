@@ -1,0 +1,35 @@
+"""Removing the examples that are an end user's own words."""
+
+from itertools import islice
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from apps.accounts.models import Workspace
+from apps.core.paging import keyset_walk
+from apps.traces.locks import TURNS_AT_ONCE
+from apps.traces.models import Session, Turn
+from apps.workflows import versions
+from apps.workflows.models import Workflow
+from apps.workflows.texts import questions
+
+
+def forget_examples(workspace: Workspace, sessions: QuerySet[Session]) -> int:
+    """While the sessions are still there to compare with. Returns how many went."""
+    taught = Workflow.objects.within(workspace).exclude(examples=[])
+    examples = {text for each in taught.values_list("examples", flat=True) for text in each}
+    # An example may have been copied from a title, which is cut short.
+    starts = [each for each in examples if each.endswith("…") and len(each) > 1]
+    theirs: set[str] = set()
+    turns = keyset_walk(Turn.objects.filter(session__in=sessions), order=["id"])
+    while examples and (batch := list(islice(turns, TURNS_AT_ONCE))):
+        for _, text in questions(batch):
+            theirs |= examples & {text, *(each for each in starts if text.startswith(each[:-1]))}
+    if theirs:
+        with transaction.atomic():
+            versions.lock(workspace.id)
+            for workflow in taught.filter(examples__overlap=list(theirs)):
+                workflow.examples = [each for each in workflow.examples if each not in theirs]
+                workflow.save(update_fields=["examples"])
+            versions.bump(workspace.id)
+    return len(theirs)
