@@ -23,6 +23,9 @@ class Endpoint(Frozen):
     answer_path: str = Field(default="", max_length=200)
     stream: bool = False
     exports_spans: bool = False
+    most_cost_usd: float | None = Field(
+        default=None, ge=0, le=1000, description="What a spend cap counts for each answer"
+    )
 
 
 class Recorded(Frozen):

@@ -26,6 +26,7 @@ class Benchmark(WorkspaceModel):
     run_count = models.PositiveIntegerField(default=0)
     # The name under which `context evals run` finds this evaluation again.
     run_name = models.CharField(max_length=200, blank=True)
+    pinned_run_id = models.UUIDField(null=True)  # What the release gate compares with.
     archived_at = models.DateTimeField(null=True)
 
     class Meta:

@@ -42,6 +42,7 @@ class Criterion(Input):
     kind: str
     weight: float = Field(default=1, gt=0, le=1000)
     pass_mark: float = Field(default=0.5, ge=0, le=1)
+    must_pass: bool | None = Field(default=None, description="Any failure of it misses the gate")
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -109,7 +110,7 @@ class Judge(Criterion):
 
     def fingerprint(self, judge_model: str) -> str:
         """The same for two judges that give the same verdicts, whatever their names and weights."""
-        plain = {"name": "", "weight": 1.0, "model": self.model or judge_model}
+        plain = {"name": "", "weight": 1.0, "must_pass": None, "model": self.model or judge_model}
         plain |= {"pass_mark": 0.5} if self.output == "pass_fail" else {}
         return self.model_copy(update=plain).digest()
 

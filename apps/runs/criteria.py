@@ -1,6 +1,6 @@
 """Which criteria grade a task, and whether a dataset can be graded at all."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -33,6 +33,14 @@ def criteria_sets(
     groups = version.tasks().values("criteria")
     for group in groups.annotate(tasks=Count("*"), unanswered=Count("id", filter=Q(golden=None))):
         yield group, criteria_for([*version.criteria, *added], group["criteria"], judge_model)
+
+
+def criteria_in(
+    versions: Iterable[Version], judge_model: str, added: Sequence[Any]
+) -> Iterator[Definition]:
+    for version in versions:
+        for _, criteria in criteria_sets(version, judge_model, added):
+            yield from criteria
 
 
 def check_gradable(

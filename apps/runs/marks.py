@@ -20,6 +20,10 @@ MARKS_SQL = (
 )
 
 
+def mark_of(outcome: str, is_outage: bool) -> str:
+    return "o" if is_outage else outcome[0]
+
+
 @lru_cache(maxsize=65_536)
 def tallies(marks: str, repeats: int) -> tuple[Tally, ...]:
     """One for each axis value."""

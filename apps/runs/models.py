@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cached_property
 
 from django.db import models
@@ -10,8 +11,11 @@ from apps.benchmarks.models import Axis, Benchmark
 from apps.core.fields import Exact
 from apps.core.ids import new_id
 from apps.datasets.models import Revision, Version
-from apps.engine.spending.budgets import Payer
+from apps.engine.spending.budgets import MOST_OUTPUT_TOKENS, Payer
 from apps.grading.models import CriterionRevision
+
+# By how many workers an attempt has outlived. Suspects go last: a few at a time, and then alone.
+SUSPECT_FROM, ALONE_FROM, BLAMED_FROM = 2, 3, 5
 
 
 class Status(models.TextChoices):
@@ -25,6 +29,8 @@ class Status(models.TextChoices):
 
 class StopReason(models.TextChoices):
     USER = "user"
+    SPEND_CAP = "spend_cap"
+    DECIDED = "decided"
 
 
 class Outcome(models.TextChoices):
@@ -54,15 +60,32 @@ class Run(WorkspaceModel):
     task_count = models.PositiveIntegerField()
     tasks_without_criteria = models.PositiveIntegerField()
     unsaved_changes_left_out = models.BooleanField()
+    max_output_tokens = models.PositiveIntegerField(default=MOST_OUTPUT_TOKENS)  # Under a cap.
+    is_sequential = models.BooleanField(default=False)  # Its figures are valid at any stop.
+    fail_on_regression = models.BooleanField(default=False)
+    baseline_run = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+
+    max_cost = Exact(null=True)
+    stop_when_decided = models.BooleanField(default=False)
+    decided_at_attempt = models.BigIntegerField(null=True)
+    # After a regrade, the number of the version whose criteria apply, by its dataset's id.
+    criteria_versions = models.JSONField(default=dict)
 
     status = models.CharField(max_length=12, choices=Status, default=Status.PENDING)
     stop_reason = models.CharField(max_length=12, choices=StopReason, blank=True)
+    stop_note = models.TextField(blank=True)
     error = models.TextField(blank=True)
     grading_pass = models.PositiveSmallIntegerField(default=1)
     answered = models.PositiveIntegerField(default=0)
     done = models.PositiveIntegerField(default=0)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    # Attempts that a retry or a regrade leaves not run, and why the run had stopped before them.
+    parked = models.PositiveIntegerField(default=0)
+    parked_for = models.CharField(max_length=12, choices=StopReason, blank=True)
+    resumed_at = models.DateTimeField(null=True)
+    seconds_before = models.FloatField(default=0)
+    done_before = models.PositiveIntegerField(default=0)
     # An endpoint's spans may come after the run's end, and change its cost.
     awaits_spans = models.BooleanField(default=False)
     summary = models.JSONField(null=True)
@@ -83,7 +106,21 @@ class Run(WorkspaceModel):
 
     @cached_property
     def payer(self) -> Payer:
-        return Payer.of(self.workspace)
+        payer = Payer.of(self.workspace, *[self.budget] * (self.max_cost is not None))
+        return replace(payer, most_output_tokens=self.max_output_tokens)
+
+    @property
+    def budget(self) -> str:
+        return f"run:{self.id}"
+
+    def graded_by(self) -> list[Version]:
+        """The versions whose criteria apply."""
+        return [
+            each.dataset.versions.get(number=self.criteria_versions[str(each.dataset_id)])
+            if self.criteria_versions
+            else each
+            for each in self.versions.all()
+        ]
 
     @property
     def axis_noun(self) -> str:
@@ -109,13 +146,26 @@ class Run(WorkspaceModel):
     def seconds(self) -> float | None:
         if self.started_at is None:
             return None
-        return ((self.finished_at or timezone.now()) - self.started_at).total_seconds()
+        latest = (self.finished_at or timezone.now()) - (self.resumed_at or self.started_at)
+        return self.seconds_before + latest.total_seconds()
 
     @property
     def seconds_left(self) -> float | None:
-        if not self.done or not self.seconds or self.is_ending:
+        if self.done <= self.done_before or not self.seconds or self.is_ending:
             return None
-        return self.seconds / self.done * (self.total - self.done)
+        each = (self.seconds - self.seconds_before) / (self.done - self.done_before)
+        return each * (self.total - self.done - self.parked)
+
+
+class GradingPass(models.Model):
+    """How a run stood before a regrade. The pass's own grades stay too."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="earlier_passes")
+    number = models.PositiveSmallIntegerField()
+    judge_model = models.CharField(max_length=300, blank=True)
+    criteria_versions = models.JSONField()
+    summary = models.JSONField()
+    replaced_at = models.DateTimeField(auto_now_add=True)
 
 
 class Cell(models.Model):
@@ -148,6 +198,8 @@ class Attempt(models.Model):
     cell_number = models.PositiveSmallIntegerField()
     # Means nothing once that lease is gone, so a lease ends without touching its attempts.
     lease_id = models.BigIntegerField(null=True)
+    is_parked = models.BooleanField(db_default=False)
+    crashes = models.PositiveSmallIntegerField(db_default=0)
 
     outcome = models.CharField(max_length=12, choices=Outcome, db_default=Outcome.NOT_RUN.value)
     is_outage = models.BooleanField(db_default=False)
@@ -160,6 +212,7 @@ class Attempt(models.Model):
     seconds = models.FloatField(null=True)
     session_id = models.UUIDField(null=True)
     cost = Exact(null=True)
+    earlier_cost = Exact(null=True)  # The part of `cost` that tries before its session's had.
     judge_cost = Exact(null=True)
     unpriced_calls = models.PositiveIntegerField(db_default=0)
 
@@ -180,7 +233,7 @@ class Grade(models.Model):
     """A criterion's verdict on an attempt. With no score, the criterion erred."""
 
     attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="grades", db_index=False)
-    grading_pass = models.PositiveSmallIntegerField()
+    grading_pass = models.PositiveSmallIntegerField(null=True)  # None for an error since retried.
     # Checking this key would lock the same few rows for every grade, and they are never deleted.
     criterion = models.ForeignKey(
         CriterionRevision, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False

@@ -2,10 +2,12 @@
 
 import secrets
 from datetime import timedelta
+from decimal import Decimal
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
+from django.db.models import DateTimeField, F, Func
 from django.db.models.functions import Now
 from django.utils import timezone
 from pydantic import Field
@@ -20,16 +22,30 @@ from apps.core.jobs import enqueue
 from apps.datasets import selectors as dataset_selectors
 from apps.datasets.models import Dataset, Revision, Version
 from apps.engine.calls import DEFAULT_TIMEOUT
+from apps.engine.spending.budgets import MOST_OUTPUT_TOKENS
+from apps.runs import caps
 from apps.runs.answerers import check_answerable
-from apps.runs.criteria import check_gradable
-from apps.runs.models import Attempt, Cell, Grade, Lease, Run, Status, StopReason
+from apps.runs.criteria import check_gradable, criteria_in
+from apps.runs.models import (
+    ALONE_FROM,
+    Attempt,
+    Cell,
+    Grade,
+    Lease,
+    Outcome,
+    Run,
+    Status,
+    StopReason,
+)
 from apps.runs.summary import summarise
 from apps.traces.models import Session
 
 MOST_REPEATS = 5
 MOST_CONCURRENCY = 10_000
 MOST_ATTEMPTS = 10_000_000
+MOST_COST = 1_000_000
 DEFAULT_CONCURRENCY = 16
+LEASE_TIME = timedelta(seconds=10)
 LATE_SPANS = timedelta(minutes=2)
 
 
@@ -38,6 +54,11 @@ class RunOptions(Input):
     concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1, le=MOST_CONCURRENCY)
     timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=3600, description="Seconds a call")
     seed: int | None = Field(default=None, ge=0, lt=2**53, description="Fixes the order of tasks")
+    max_cost_usd: Decimal | None = Field(default=None, gt=0, le=MOST_COST, description="Judges too")
+    max_output_tokens: int = Field(
+        default=MOST_OUTPUT_TOKENS, ge=1, le=1_000_000, description="Of each call, under a cap"
+    )
+    stop_when_decided: bool = False
 
 
 @transaction.atomic
@@ -64,6 +85,9 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
         repeats=options.runs_per_task,
         concurrency=options.concurrency,
         timeout=options.timeout,
+        max_output_tokens=options.max_output_tokens,
+        stop_when_decided=options.stop_when_decided,
+        is_sequential=options.stop_when_decided,
         seed=secrets.randbits(53) if options.seed is None else options.seed,
         task_count=sum(version.task_count for version in versions),
         tasks_without_criteria=sum(
@@ -74,6 +98,12 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
     )
     if run.total > MOST_ATTEMPTS:
         raise ValidationError(f"{run.total:,} attempts are over the limit of {MOST_ATTEMPTS:,}.")
+    if run.stop_when_decided and len(specs) < 2:
+        problem = "Only a run that compares two or more values can stop when it is decided."
+        raise ValidationError({"stop_when_decided": problem})
+    if options.max_cost_usd is not None:
+        caps.set_cap(run, options.max_cost_usd)
+    caps.check_priced(run, criteria_in(versions, run.judge_model, run.criteria), providers)
     run.save()
     run.versions.set(versions)
     benchmark.run_count = run.number
@@ -129,12 +159,12 @@ def store_summary(run: Run) -> None:
 
 
 @transaction.atomic
-def stop_run(*, run: Run) -> None:
+def stop_run(*, run: Run, reason: str = StopReason.USER, note: str = "") -> None:
     """The run ends once its workers have stored what they hold, which takes a moment."""
     lock_run(run)
     if not run.is_ending:
-        run.stop_reason = StopReason.USER
-        run.save(update_fields=["stop_reason"])
+        run.stop_reason, run.stop_note = reason, note
+        run.save(update_fields=["stop_reason", "stop_note"])
     end_if_over(run=run)
 
 
@@ -149,7 +179,13 @@ def fail_run(*, run: Run, error: str) -> None:
 def drop_expired_leases(run: Run) -> None:
     # A locked lease is being renewed this instant, and waiting for it could deadlock.
     expired = run.leases.filter(expires_at__lt=Now()).select_for_update(skip_locked=True)
-    Lease.objects.filter(id__in=expired.values("id")).delete()
+    # Nobody could renew while the database was away, and they may still hold paid results.
+    back_at = Func(function="pg_postmaster_start_time", output_field=DateTimeField())
+    expired = expired.alias(back_at=back_at).filter(back_at__lt=Now() - LEASE_TIME)
+    if ids := list(expired.values_list("id", flat=True)):
+        held = run.attempts.filter(outcome=Outcome.NOT_RUN, lease_id__in=ids)
+        held.filter(crashes__lt=ALONE_FROM).update(crashes=F("crashes") + 1)
+        Lease.objects.filter(id__in=ids).delete()
 
 
 @transaction.atomic
@@ -157,16 +193,17 @@ def end_if_over(*, run: Run) -> None:
     """Gives the run its last status and its results in one step, once no worker holds a part."""
     lock_run(run)
     drop_expired_leases(run)
-    if run.finished_at or run.leases.exists() or not (run.is_ending or run.done == run.total):
+    is_over = run.is_ending or run.done + run.parked == run.total
+    if run.finished_at or not is_over or run.leases.exists():
         return
     if not run.is_ending and not run.answered:
         run.error = f"No call was answered. {run.attempts.order_by('id')[0].error}"
     if run.error:
         run.status = Status.FAILED
     elif run.done == run.total:
-        run.status, run.stop_reason = Status.COMPLETED, ""
+        run.status, run.stop_reason, run.decided_at_attempt = Status.COMPLETED, "", None
     else:
-        run.status = Status.STOPPED
+        run.status, run.stop_reason = Status.STOPPED, run.stop_reason or run.parked_for
     run.finished_at = timezone.now()
     run.summary, run.summary_expires_at = summarise(run).model_dump(mode="json"), None
     run.save()
@@ -179,7 +216,8 @@ def refresh_costs(*, workspace: Workspace, run_id: UUID | None = None) -> None:
     with connection.cursor() as cursor:
         cursor.execute(
             f"""WITH traced AS (
-                    SELECT attempt.id, own.cost, judges.cost AS judge_cost,
+                    SELECT attempt.id, judges.cost AS judge_cost,
+                        coalesce(own.cost + earlier_cost, own.cost, earlier_cost) AS cost,
                         coalesce(own.unpriced_calls, 0) + coalesce(judges.unpriced, 0)
                             AS unpriced_calls
                     FROM {attempts} attempt

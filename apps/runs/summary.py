@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 from django.db import connection
@@ -12,6 +13,7 @@ from django.utils import timezone
 
 from apps.grading.statistics import intervals
 from apps.grading.statistics.comparison import Tally, compare
+from apps.grading.statistics.sequential import anytime_interval
 from apps.runs import results
 from apps.runs.marks import FILTERS, MARKS_SQL, tallies
 from apps.runs.models import Attempt, Grade, Run
@@ -59,11 +61,13 @@ def summarise(run: Run) -> results.Summary:
         )
         for cell in run.cells.all()
     ]
+    # What was under way at the decision is counted, but is no part of the evidence.
+    last = run.decided_at_attempt
     judge_cost = sum_known(each["judge_cost_usd"] for each in spending)
     return results.Summary(
         cells=cells,
         values=values,
-        comparisons=_comparisons(run, groups),
+        comparisons=_comparisons(run, _task_groups(run, last) if last else groups),
         gate=_gate(run, values),
         cost_usd=sum_known([judge_cost, *(each["cost_usd"] for each in spending)]),
         judge_cost_usd=judge_cost,
@@ -80,14 +84,15 @@ def summarise(run: Run) -> results.Summary:
     )
 
 
-def _task_groups(run: Run) -> list[TaskGroup]:
+def _task_groups(run: Run, last_attempt: int | None = None) -> list[TaskGroup]:
     with connection.cursor() as cursor:
         cursor.execute(
             f"""SELECT marks, scores, count(*) FROM (
                     SELECT {MARKS_SQL} AS marks, array_agg(score ORDER BY cell_number) AS scores
-                    FROM {Attempt._meta.db_table} WHERE run_id = %s GROUP BY task_number
+                    FROM {Attempt._meta.db_table}
+                    WHERE run_id = %s AND id <= coalesce(%s, id) GROUP BY task_number
                 ) task GROUP BY marks, scores""",
-            [run.id],
+            [run.id, last_attempt],
         )
         return [TaskGroup(*row) for row in cursor.fetchall()]
 
@@ -160,6 +165,12 @@ def _counts(run: Run, groups: Sequence[TaskGroup], cells: slice) -> dict[str, An
     # A model that broke the run without one graded answer has no rate, least of all 0%.
     unmeasured = bool(run.error) and not (marks["p"] or marks["f"])
     rate, score = (None if unmeasured else intervals.mean(each) for each in (rates, scores))
+    score_range: Callable[[intervals.Sample], intervals.Interval]
+    if run.is_sequential:
+        rate_range, score_range = partial(anytime_interval, rates), anytime_interval
+    else:
+        rate_range = partial(intervals.wilson, rate or 0, rates.total())
+        score_range = intervals.score_interval
     return {
         "passed": marks["p"],
         "failed": marks["f"],
@@ -168,9 +179,9 @@ def _counts(run: Run, groups: Sequence[TaskGroup], cells: slice) -> dict[str, An
         "not_run": marks["n"],
         "tasks": rates.total(),
         "pass_rate": rate,
-        "interval": None if rate is None else intervals.wilson(rate, rates.total()),
+        "interval": None if rate is None else rate_range(),
         "score": score,
-        "score_interval": None if score is None else intervals.score_interval(scores),
+        "score_interval": None if score is None else score_range(scores),
     }
 
 
@@ -206,15 +217,18 @@ def _comparisons(run: Run, groups: Sequence[TaskGroup]) -> list[results.Comparis
     candidates = range(1, len(run.specs))
     by_value = [(tallies(each.marks, run.repeats), each.tasks) for each in groups]
     pairs = [_histogram(((t[0], t[index]), tasks) for t, tasks in by_value) for index in candidates]
-    found = []
-    for index, comparison in zip(candidates, compare(pairs), strict=True):
+    found, compared = [], compare(pairs, is_sequential=run.is_sequential)
+    gain_range: Callable[[intervals.Sample], intervals.Interval] = (
+        partial(anytime_interval, floor=-1) if run.is_sequential else intervals.difference_interval
+    )
+    for index, comparison in zip(candidates, compared, strict=True):
         gains = _histogram((_score_gain(run, each, index), each.tasks) for each in groups)
         found.append(
             results.ComparisonResult(
                 baseline=run.specs[0].label,
                 candidate=run.specs[index].label,
                 score_difference=intervals.mean(gains),
-                score_interval=intervals.difference_interval(gains) if gains else None,
+                score_interval=gain_range(gains) if gains else None,
                 **vars(comparison),
             )
         )

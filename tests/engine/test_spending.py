@@ -42,7 +42,7 @@ def ask(workspace, models):
                 for _ in range(count)
             )
             results = await asyncio.gather(*calls, return_exceptions=True)
-            await teller.is_written.wait()
+            await teller.written()
             return results
 
         results = loop.submit(at_once()).result(60)

@@ -27,6 +27,7 @@ class Migration(migrations.Migration):
                 ('threshold', models.FloatField(null=True)),
                 ('run_count', models.PositiveIntegerField(default=0)),
                 ('run_name', models.CharField(blank=True, max_length=200)),
+                ('pinned_run_id', models.UUIDField(null=True)),
                 ('archived_at', models.DateTimeField(null=True)),
                 ('workspace', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='accounts.workspace')),
             ],

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from apps.agents.specs import AgentSpec, Endpoint
@@ -19,6 +21,9 @@ from apps.engine.failures import CallError, Cause, deepest_message
 from apps.engine.files import load_files
 from apps.engine.questions import Question
 from apps.engine.recording import Recording
+from apps.engine.spending.budgets import ZERO, Payer
+from apps.engine.spending.teller import Cover, teller
+from apps.engine.spending.worst_case import UNPRICED_ENDPOINT
 from apps.traces.models import Kind, Source
 from apps.traces.store import store_spans
 
@@ -51,13 +56,22 @@ class EndpointAgent:
                 "X-Conversation-Id": conversation,
             }
             timeout = min(patience.timeout, self.spec.max_seconds)
-            read = await with_retries(lambda: self._ask(body, headers, timeout), patience)
+            async with self._cover(recording.payer) as cover:
+                cover.charged = cover.amount
+                read = await with_retries(lambda: self._ask(body, headers, timeout), patience)
             text = self.connection.without_secrets(read.text)
             recording.answered(text)
             if read.usage:
                 root.usage, root.model = read.usage, self.connection.without_secrets(read.model)
                 root.price(recording.payer.prices)
         return Answer(text, root.seconds, [self._cleaned(each) for each in read.tool_calls] or None)
+
+    def _cover(self, payer: Payer) -> AbstractAsyncContextManager[Cover]:
+        if payer.budgets and self.endpoint.most_cost_usd is None:
+            raise CallError(Cause.SETUP, UNPRICED_ENDPOINT.format(self.spec.label))
+        if not payer.budgets:
+            return nullcontext(Cover(ZERO))
+        return teller.cover(payer.budgets, Decimal(str(self.endpoint.most_cost_usd)))
 
     def _cleaned(self, call: ToolCall) -> ToolCall:
         name, arguments = map(self.connection.without_secrets, (call["name"], call["arguments"]))

@@ -37,8 +37,8 @@ class Teller:
         self.tabs: dict[str, Tab] = defaultdict(Tab)
         self.active: set[str] = set()  # The tabs that hold reservations or have changed.
         self.waiting: list[tuple[Wish, asyncio.Future[None]]] = []
-        self.has_news, self.is_written = asyncio.Event(), asyncio.Event()
-        self.is_written.set()
+        self.has_news = asyncio.Event()
+        self.listeners: list[asyncio.Event] = []
         self.serving: asyncio.Task[None] | None = None
 
     @asynccontextmanager
@@ -57,27 +57,33 @@ class Teller:
                     self.tabs[key].settled += cover.charged
                 self._wake()
 
+    async def written(self) -> None:
+        """Returns once the database has all that was settled before now."""
+        self.listeners.append(heard := asyncio.Event())
+        self._wake()
+        await heard.wait()
+
     def _wake(self) -> None:
         self.has_news.set()
-        self.is_written.clear()
         if self.serving is None or self.serving.done():
             self.serving = asyncio.create_task(self._serve())
 
     async def _serve(self) -> None:
-        while self.active or self.waiting:
+        while self.active or self.waiting or self.listeners:
             with suppress(TimeoutError):
                 patience = WAITING_SECONDS if self.waiting else HOLDING_SECONDS
                 await asyncio.wait_for(self.has_news.wait(), patience)
             self.has_news.clear()
             asked, self.waiting = [each for each in self.waiting if not each[1].done()], []
+            listeners, self.listeners = self.listeners, []
             try:
                 await self._exchange(asked)
             except Exception as error:
                 for _, granted in asked:
                     if not granted.done():
                         granted.set_exception(error)
-            if not self.has_news.is_set():
-                self.is_written.set()
+            for each in listeners:
+                each.set()
 
     async def _exchange(self, asked: list[tuple[Wish, asyncio.Future[None]]]) -> None:
         wishes = [wish for wish, _ in asked]

@@ -13,6 +13,10 @@ from apps.engine.prompts import Prompt
 WRAPPING_TOKENS, TOOL_WRAPPING_TOKENS = 128, 1024
 # gpt-4o-mini counts this many for the largest picture that it takes. Other models count fewer.
 IMAGE_TOKENS = 48_169
+UNPRICED_ENDPOINT = (
+    "{} is an endpoint with no price, so a spend cap cannot hold for it. "
+    "Give the agent the most that one of its answers costs."
+)
 
 
 def unpriced(name: object) -> str:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Literal, NamedTuple
 
 from apps.grading.statistics.intervals import ALPHA, NORMAL, Interval, difference_interval, mean
+from apps.grading.statistics.sequential import anytime_interval, anytime_test
 from apps.grading.statistics.significance import holm, sign_flip_test
 
 Finding = Literal["better", "worse", "undecided", "incomplete"]
@@ -39,6 +40,7 @@ class Tally(NamedTuple):
 
 # How many tasks had each pair of tallies: the baseline's, then the candidate's.
 Pairs = Mapping[tuple[Tally, Tally], int]
+Test = Callable[[Mapping[Fraction, int]], float]
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,20 @@ def paired_difference(baseline: Tally, candidate: Tally) -> Fraction | None:
     return None if before is None or after is None else after - before
 
 
-def compare(candidates: Sequence[Pairs]) -> list[Comparison]:
+def compare(candidates: Sequence[Pairs], *, is_sequential: bool = False) -> list[Comparison]:
+    """A run that may stop once it is decided needs the sequential test, even if it goes on."""
+    test = anytime_test if is_sequential else sign_flip_test
     observed = [_differences(pairs, paired_difference) for pairs in candidates]
-    p_values = [sign_flip_test(differences) for differences in observed]
+    p_values = [test(differences) for differences in observed]
     comparisons = []
     for index, (p_value, factor) in enumerate(holm(p_values)):
         differences = observed[index]
         sample = {float(value): count for value, count in differences.items()}
         finding = _finding(differences, p_value)
-        interval = _interval(sample, finding, p_values[index], factor) if sample else None
-        if _extremes(candidates[index], index, p_values) - {finding}:
+        interval = None
+        if sample:
+            interval = _interval(sample, finding, p_values[index], factor, is_sequential)
+        if _extremes(candidates[index], index, p_values, test) - {finding}:
             finding = "incomplete"
         comparisons.append(
             Comparison(
@@ -98,7 +104,7 @@ def _finding(differences: Mapping[Fraction, int], p_value: float) -> Finding:
     return "better" if sum(value * count for value, count in differences.items()) > 0 else "worse"
 
 
-def _extremes(pairs: Pairs, index: int, p_values: Sequence[float]) -> set[Finding]:
+def _extremes(pairs: Pairs, index: int, p_values: Sequence[float], test: Test) -> set[Finding]:
     """The findings if every missing result favoured the candidate, and if every one hurt it."""
     findings: set[Finding] = set()
     if any(tally.missing or tally.outages for pair in pairs for tally in pair):
@@ -106,15 +112,20 @@ def _extremes(pairs: Pairs, index: int, p_values: Sequence[float]) -> set[Findin
             _differences(pairs, lambda base, other: other.best_case - base.worst_case),
             _differences(pairs, lambda base, other: other.worst_case - base.best_case),
         ):
-            family = [*p_values[:index], sign_flip_test(differences), *p_values[index + 1 :]]
+            family = [*p_values[:index], test(differences), *p_values[index + 1 :]]
             findings.add(_finding(differences, holm(family)[index][0]))
     return findings
 
 
-def _interval(sample: Mapping[float, int], finding: Finding, p: float, factor: int) -> Interval:
+def _interval(
+    sample: Mapping[float, int], finding: Finding, p: float, factor: int, is_sequential: bool
+) -> Interval:
     """As wide as Holm's method is strict. Where it and the exact test disagree, the test wins."""
     z = NORMAL.inv_cdf(1 - ALPHA / (2 * factor))
-    low, high = difference_interval(sample, z)
+    if is_sequential:
+        low, high = anytime_interval(sample, floor=-1, alpha=ALPHA / factor)
+    else:
+        low, high = difference_interval(sample, z)
     if finding == "undecided":
         return Interval(min(low, 0.0), max(high, 0.0))
     if low > 0 or high < 0:

@@ -9,6 +9,7 @@ from apps.engine.agents.endpoint import OWN_SPANS
 from apps.runs.execution.jobs import Job
 from apps.traces.conversation import exchanges
 from apps.traces.models import Call, Turn
+from apps.traces.spans import sum_known
 
 # OpenTelemetry's SDKs export every 5 s by default, so by then every span should be in.
 SHORTEST_WAIT = 7.0
@@ -49,7 +50,8 @@ class SpanWait:
             if job.trace_id and job.has_spans:
                 exchange, calls = said[job.trace_id]
                 job.tool_calls, job.passages = calls or job.tool_calls, exchange.passages
-                job.cost, job.unpriced_calls = exchange.turn.cost, exchange.turn.unpriced_calls
+                job.cost = sum_known([job.earlier_cost, exchange.turn.cost])
+                job.unpriced_calls = exchange.turn.unpriced_calls
         return ready
 
     def _turns(self, trace_ids: list[UUID | None]) -> dict[UUID | None, Turn]:

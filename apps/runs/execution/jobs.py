@@ -16,6 +16,7 @@ from apps.engine.files import TaskFiles
 from apps.engine.questions import Question
 from apps.engine.recording import Recording
 from apps.engine.sandbox.api import SandboxError
+from apps.engine.spending.teller import CapReachedError
 from apps.grading.definitions import Definition, Judge
 from apps.grading.grader import Grader
 from apps.grading.verdicts import Evidence, Verdict, combine
@@ -51,6 +52,8 @@ class Job:
     spec: AgentSpec
     task: Task
     criteria: list[tuple[int, Definition]]  # With their revisions' ids.
+    verdicts: dict[int, Verdict]  # By those ids, as far as it has been graded.
+    crashes: int
 
     tool_calls: list[ToolCall] | None
     output_files: Sequence[FileRef] | None
@@ -59,6 +62,7 @@ class Job:
     session_id: UUID | None
     trace_id: UUID | None
     cost: Decimal | None
+    earlier_cost: Decimal | None
     judge_cost: Decimal | None
     unpriced_calls: int
 
@@ -66,6 +70,7 @@ class Job:
     score: float | None = None
     error: str = ""
     is_outage: bool = False
+    was_tried: bool = False
     # Whether an endpoint's spans came, once the wait for them is over.
     has_spans: bool | None = None
     passages: Sequence[str] = ()
@@ -96,12 +101,22 @@ class Job:
 
     def forget_written(self) -> None:
         self.newly_answered, self.agent_calls, self.judge_calls = False, None, []
+        self.grades = []
+
+    def blame(self) -> None:
+        self.error = "The worker died each time that it worked on this attempt, even alone."
+        if self.answer is None:
+            self.outcome, self.score = Outcome.AGENT_ERROR, 0
+        else:
+            self.outcome = Outcome.JUDGE_ERROR
 
 
-async def advance(job: Job, run: Run, agent: Answerer | RecordedAnswers, grader: Grader) -> None:
+async def advance(
+    job: Job, run: Run, agents: Sequence[Answerer | RecordedAnswers], grader: Grader
+) -> None:
     """Answers or grades. An answer is stored before a paid judge sees it, so that takes two."""
     if job.answer is None:
-        await _answer(job, run, agent, grader)
+        await _answer(job, run, agents[job.cell_number // run.repeats], grader)
         if job.is_done or job.awaits_spans or any(isinstance(c, Judge) for _, c in job.criteria):
             return
     await _grade(job, run, grader)
@@ -110,6 +125,7 @@ async def advance(job: Job, run: Run, agent: Answerer | RecordedAnswers, grader:
 async def _answer(job: Job, run: Run, agent: Answerer | RecordedAnswers, grader: Grader) -> None:
     task = job.task
     recording = job.agent_calls = Recording(run.payer, job.spec.label)
+    job.was_tried = job.session_id is not None
     try:
         if isinstance(agent, RecordedAnswers):
             answer = _recorded(agent, task)
@@ -119,7 +135,7 @@ async def _answer(job: Job, run: Run, agent: Answerer | RecordedAnswers, grader:
     except SandboxError as error:
         raise CallError(Cause.SETUP, str(error)) from error
     except CallError as error:
-        job.error = error.message
+        job.error = "" if isinstance(error, CapReachedError) else error.message
         if error.cause is Cause.SETUP:
             raise
         job.outcome, job.score = Outcome.AGENT_ERROR, 0
@@ -128,8 +144,9 @@ async def _answer(job: Job, run: Run, agent: Answerer | RecordedAnswers, grader:
         job.answer, job.seconds, job.tool_calls = answer.text, answer.seconds, answer.tool_calls
         job.output_files, job.newly_answered, job.error = answer.files or None, True, ""
     finally:
-        job.session_id = recording.session_id
-        job.trace_id = recording.trace_id if job.spec.endpoint else None
+        if recording.spans:
+            job.session_id, job.earlier_cost = recording.session_id, job.cost
+            job.trace_id = recording.trace_id if job.spec.endpoint else None
         job.cost = sum_known([job.cost, recording.cost])
         job.unpriced_calls += recording.unpriced_calls
 
@@ -152,12 +169,15 @@ async def _grade(job: Job, run: Run, grader: Grader) -> None:
         TaskFiles(run.workspace_id, task.input_files, task.expected_files, job.output_files or ()),
         job.passages,
     )
-    grades, weighted = [], []
     for revision_id, criterion in job.criteria:
+        if revision_id in job.verdicts:
+            continue
         recording = Recording(run.payer, criterion.name)
         try:
             if job.has_spans is False and job.needs_spans(criterion):
                 verdict = Verdict.error(NO_SPANS)
+            elif task.golden is None and criterion.needs_expected_answer:
+                verdict = Verdict.error("The task had no expected answer when it was run.")
             else:
                 verdict = await grader.grade(criterion, evidence, recording)
         finally:
@@ -165,7 +185,7 @@ async def _grade(job: Job, run: Run, grader: Grader) -> None:
                 job.judge_calls.append(recording)
                 job.judge_cost = sum_known([job.judge_cost, recording.cost])
                 job.unpriced_calls += recording.unpriced_calls
-        grades.append((revision_id, verdict, recording.session_id))
-        weighted.append((criterion.weight, verdict))
-    passed, job.score = combine(weighted)
-    job.outcome, job.grades = OUTCOMES[passed], grades
+        job.grades.append((revision_id, verdict, recording.session_id))
+        job.verdicts[revision_id] = verdict
+    passed, job.score = combine([(each.weight, job.verdicts[id]) for id, each in job.criteria])
+    job.outcome = OUTCOMES[passed]

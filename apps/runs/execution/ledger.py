@@ -1,8 +1,9 @@
 """A worker's side of the database: its lease, the attempts it claims, the results it writes."""
 
 import json
+import time
 from collections.abc import Collection, Sequence
-from datetime import timedelta
+from enum import IntEnum
 from typing import Any, Self
 from uuid import UUID
 
@@ -19,21 +20,61 @@ from apps.datasets.models import Revision
 from apps.engine.agents.answers import Answerer
 from apps.grading.definitions import Definition
 from apps.grading.services import revision_ids
+from apps.grading.verdicts import Verdict
 from apps.runs import services
 from apps.runs.answerers import answerer_for
 from apps.runs.criteria import criteria_for
+from apps.runs.execution.deciding import Decider
 from apps.runs.execution.jobs import Job, Task
-from apps.runs.models import Attempt, Grade, Lease, Run, Status
+from apps.runs.models import (
+    ALONE_FROM,
+    BLAMED_FROM,
+    SUSPECT_FROM,
+    Attempt,
+    Grade,
+    Lease,
+    Run,
+    Status,
+    StopReason,
+)
+from apps.runs.services import LEASE_TIME
 from apps.traces.models import Source
 from apps.traces.store import store_own_spans, store_spans
 
-LEASE_TIME = timedelta(seconds=10)
-RESUMED = ("answer", "seconds", "session_id", "trace_id", "cost", "judge_cost", "unpriced_calls")
+SUSPECTS_AT_ONCE = 16
+INNOCENT = range(SUSPECT_FROM)
+PAYER_KEPT_SECONDS = 2
+RESUMED = (
+    *("answer", "seconds", "session_id", "trace_id"),
+    *("cost", "earlier_cost", "judge_cost", "unpriced_calls"),
+)
 WRITTEN = ("id", *RESUMED, "tool_calls", "output_files", "outcome", "score", "error", "is_outage")
 GRADE = ("attempt", "grading_pass", "criterion", "score", "passed", "reason", "session_id")
-ATTEMPTS, LEASES = Attempt._meta.db_table, Lease._meta.db_table
-FREE = f"""run_id = %(run)s AND outcome = 'not_run' AND (lease_id IS NULL OR lease_id NOT IN (
-    SELECT id FROM {LEASES} WHERE run_id = %(run)s AND id <> %(lease)s))"""
+ATTEMPTS, LEASES, TASKS = (each._meta.db_table for each in (Attempt, Lease, Revision))
+FREE = f"""run_id = %(run)s AND outcome = 'not_run' AND NOT is_parked AND (lease_id IS NULL
+    OR lease_id NOT IN (SELECT id FROM {LEASES} WHERE run_id = %(run)s AND id <> %(lease)s))"""
+VERDICTS = f"""CASE WHEN answer IS NOT NULL THEN (
+    SELECT jsonb_agg(jsonb_build_array(criterion_id, score, passed)) FROM {Grade._meta.db_table}
+    WHERE attempt_id = claimed.id AND grading_pass = %(pass)s) END"""
+# A task that has been removed since keeps the criteria that it had.
+LATEST_CRITERIA = f"""coalesce((SELECT latest.criteria FROM {TASKS} latest
+    WHERE latest.task_id = task.task_id AND int4range(first_version, until_version)
+        @> (%(versions)s::jsonb ->> task.dataset_id::text)::int), criteria)"""
+
+
+class Order(IntEnum):
+    """What a worker must do next. The highest wins."""
+
+    GO_ON = 0
+    FINISH_CALLS = 1  # Those under way are paid for, and nobody is waiting for the stop.
+    HALT = 2
+
+
+ORDERS = {
+    "": Order.GO_ON,
+    StopReason.SPEND_CAP: Order.FINISH_CALLS,
+    StopReason.DECIDED: Order.FINISH_CALLS,
+}
 
 
 class Ledger:
@@ -41,12 +82,23 @@ class Ledger:
         self.run, self.lease = run, lease
         self.organization = run.workspace.organization
         self.providers = providers_of(self.organization)
-        self.payer = run.payer  # Read now, since the event loop may not query.
-        self._shared_criteria = dict(run.versions.values_list("dataset_id", "criteria"))
+        self._read_payer()
+        self._decider = Decider(run) if run.stop_when_decided else None
+        self._shared_criteria = {each.dataset_id: each.criteria for each in run.graded_by()}
         self._criteria: dict[tuple[UUID, str], list[tuple[int, Definition]]] = {}
         self._batches = 0
 
+    def _read_payer(self) -> None:
+        """Here, since the event loop may not query; and again, since caps and months change."""
+        self.run.payer = (
+            Run.objects.select_related("workspace").defer("summary").get(id=self.run.id).payer
+        )
+        self._payer_read_at = time.monotonic()
+
     def answerers(self) -> list[Answerer | RecordedAnswers]:
+        """None are needed where only grading is left, as the agent may be gone by then."""
+        if not self.run.attempts.filter(outcome="not_run", is_parked=False, answer=None).exists():
+            return []
         return [
             answerer_for(self.run.workspace_id, each, self.providers) for each in self.run.specs
         ]
@@ -66,8 +118,8 @@ class Ledger:
             run.save(update_fields=["status", "started_at"])
         return cls(run, run.leases.create(slots=slots, expires_at=Now() + LEASE_TIME))
 
-    def write(self, jobs: Sequence[Job]) -> bool:
-        """Renews the lease and stores results under it. False means that the worker must stop.
+    def write(self, jobs: Sequence[Job]) -> Order:
+        """Renews the lease and stores results under it.
 
         Safe to call again with the same jobs after an error, even if the commit went through.
         """
@@ -84,11 +136,16 @@ class Ledger:
                 self._write_results(jobs)
             elif not lease.update(**renewal):
                 self._write_calls(jobs)  # Another worker redoes these, but they were paid for.
-                return False
-            run = Run.objects.filter(id=self.run.id)
-            may_go_on = run.filter(stop_reason="", error="").exists()
+                return Order.HALT
+        run = Run.objects.filter(id=self.run.id)
+        if self._decider and jobs and (last := self._decider.decided_at()):
+            going = run.filter(stop_reason="", error="")
+            going.update(stop_reason=StopReason.DECIDED, decided_at_attempt=last)
+        if time.monotonic() - self._payer_read_at > PAYER_KEPT_SECONDS:
+            self._read_payer()
+        reason, error = run.values_list("stop_reason", "error").get()
         self._batches += 1
-        return may_go_on
+        return Order.HALT if error else ORDERS.get(reason, Order.HALT)
 
     def _write_calls(self, jobs: Sequence[Job]) -> None:
         own = (job.agent_calls for job in jobs if job.agent_calls and not job.spec.endpoint)
@@ -100,7 +157,8 @@ class Ledger:
     def _write_results(self, jobs: Sequence[Job]) -> None:
         if not jobs:
             return
-        update_rows(Attempt, WRITTEN, [[getattr(job, name) for name in WRITTEN] for job in jobs])
+        rows = [[*(getattr(job, name) for name in WRITTEN), 0] for job in jobs]
+        update_rows(Attempt, (*WRITTEN, "crashes"), rows)
         grades = [
             (
                 job.id,
@@ -120,31 +178,65 @@ class Ledger:
             done=F("done") + sum(job.is_done for job in jobs),
         )
 
-    def claim(self, count: int, held: Collection[int]) -> list[Job]:
+    def claim(self, count: int, held: Collection[int], crashes: range = INNOCENT) -> list[Job]:
         """The next attempts in the run's order, beyond those already `held`."""
         with connection.cursor() as cursor:
             cursor.execute(
                 f"""WITH claimed AS (
                         UPDATE {ATTEMPTS} SET lease_id = %(lease)s WHERE id = ANY(ARRAY(
                             SELECT id FROM {ATTEMPTS} WHERE {FREE} AND id <> ALL(%(held)s::bigint[])
+                              AND crashes >= %(fewest)s AND crashes < %(too_many)s
                               AND EXISTS (SELECT FROM {LEASES} WHERE id = %(lease)s)
                               AND EXISTS (SELECT FROM {Run._meta.db_table}
                                   WHERE id = %(run)s AND stop_reason = '' AND error = '')
                             ORDER BY id LIMIT %(count)s FOR NO KEY UPDATE SKIP LOCKED))
                         RETURNING *)
-                    SELECT claimed.id, cell_number, dataset_id, criteria::text,
-                        jsonb_build_array(tool_calls, output_files, {", ".join(Task._fields)}),
-                        {", ".join(RESUMED)}
-                    FROM claimed JOIN {Revision._meta.db_table} task ON task.id = revision_id
+                    SELECT claimed.id, cell_number, dataset_id,
+                        {LATEST_CRITERIA if self.run.criteria_versions else "criteria"}::text,
+                        jsonb_build_array({VERDICTS}, tool_calls, output_files,
+                            {", ".join(Task._fields)}),
+                        crashes, {", ".join(RESUMED)}
+                    FROM claimed JOIN {TASKS} task ON task.id = revision_id
                     ORDER BY claimed.id""",
-                {"run": self.run.id, "lease": self.lease.id, "count": count, "held": list(held)},
+                {
+                    "run": self.run.id,
+                    "lease": self.lease.id,
+                    "count": count,
+                    "held": list(held),
+                    "fewest": crashes.start,
+                    "too_many": crashes.stop,
+                    "pass": self.run.grading_pass,
+                    "versions": json.dumps(self.run.criteria_versions),
+                },
             )
             return [self._job(*row) for row in cursor.fetchall()]
 
+    def claim_suspects(self) -> list[Job]:
+        """Fewer at a time with each crash, until the one that kills its worker is alone."""
+        few = self.claim(SUSPECTS_AT_ONCE, (), range(ALONE_FROM))
+        return few or self.claim(1, (), range(BLAMED_FROM + 1))
+
+    def note_lone_try(self, job: Job) -> None:
+        """Beforehand, since a crash would leave no chance. Its next result clears the count."""
+        Attempt.objects.filter(id=job.id, lease_id=self.lease.id).update(crashes=job.crashes + 1)
+
     def _job(self, id: int, cell: int, dataset: UUID, own: str, packed: str, *rest: Any) -> Job:
-        tool_calls, output_files, *task = json.loads(packed)
+        graded, tool_calls, output_files, *task = json.loads(packed)
         spec, criteria = self.run.specs[cell // self.run.repeats], self._criteria_of(dataset, own)
-        return Job(id, cell, spec, Task(*task), criteria, tool_calls, output_files, *rest)
+        verdicts = {criterion: Verdict(*said, "") for criterion, *said in graded or ()}
+        crashes, *resumed = rest
+        return Job(
+            id,
+            cell,
+            spec,
+            Task(*task),
+            criteria,
+            verdicts,
+            crashes,
+            tool_calls,
+            output_files,
+            *resumed,
+        )
 
     def _criteria_of(self, dataset_id: UUID, own: str) -> list[tuple[int, Definition]]:
         if (dataset_id, own) not in self._criteria:
@@ -159,14 +251,16 @@ class Ledger:
 
     def mark_evaluating(self) -> bool:
         """Says that only judges are left, once no attempt anywhere still waits for an answer."""
-        if self.run.attempts.filter(outcome="not_run", answer=None).exists():
+        if self.run.attempts.filter(outcome="not_run", is_parked=False, answer=None).exists():
             return False
         Run.objects.filter(id=self.run.id, status=Status.RUNNING).update(status=Status.EVALUATING)
         return True
 
-    def close(self, error: str) -> None:
+    def close(self, error: str, cap_reached: str) -> None:
         if error:
             services.fail_run(run=self.run, error=error)
+        elif cap_reached:
+            services.stop_run(run=self.run, reason=StopReason.SPEND_CAP, note=cap_reached)
         Lease.objects.filter(id=self.lease.id).delete()
         services.end_if_over(run=self.run)
 

@@ -1,0 +1,54 @@
+"""A run's spend cap, and whether a cap can hold for it."""
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+
+from django.core.exceptions import ValidationError
+from django.db.models import Sum
+
+from apps.agents.providers import ProviderConfig, find_model
+from apps.engine.spending.budgets import ZERO, Payer, balances, open_budget
+from apps.engine.spending.worst_case import UNPRICED_ENDPOINT, rates_of, unpriced
+from apps.grading.definitions import Definition, Judge
+from apps.runs.models import Run
+
+
+def _traced_cost(run: Run) -> Decimal:
+    costs = run.attempts.aggregate(Sum("cost"), Sum("judge_cost"))
+    return sum(filter(None, costs.values()), ZERO)
+
+
+def set_cap(run: Run, limit: Decimal) -> None:
+    run.max_cost = limit
+    name = "The run's spend cap"
+    open_budget(
+        run.budget, run.workspace_id, name=name, limit=limit, spent=lambda: _traced_cost(run)
+    )
+
+
+def charged(run: Run) -> Decimal | None:
+    """What its cap has counted: its cost, and the worst case of each call whose reply was lost."""
+    balance = balances([run.budget]).get(run.budget) if run.max_cost is not None else None
+    return balance.spent if balance else None
+
+
+def check_priced(
+    run: Run,
+    criteria: Iterable[Definition],
+    providers: Mapping[str, ProviderConfig],
+    *,
+    with_agents: bool = True,
+) -> None:
+    """Under a cap of either kind, whatever the run will call must have a price."""
+    payer = Payer.of(run.workspace)
+    if run.max_cost is None and not payer.budgets:
+        return
+    names = {each.model or run.judge_model for each in criteria if isinstance(each, Judge)}
+    for spec in run.specs if with_agents else ():
+        if spec.endpoint and spec.endpoint.most_cost_usd is None:
+            raise ValidationError({"max_cost": UNPRICED_ENDPOINT.format(spec.label)})
+        if spec.kind == "built_in":
+            names.add(spec.model)
+    for name in sorted(names):
+        if rates_of(find_model(providers, name), payer.prices) is None:
+            raise ValidationError({"max_cost": unpriced(name)})
