@@ -77,6 +77,14 @@ const KINDS = {
   histogram: (data) => overTime(data, (index) => bars(token(index ? "error" : "series-1")), { showlegend: false }),
   lines: (data) =>
     overTime(data, (index) => ({ mode: "lines+markers", line: { width: 1.6 }, marker: { color: seriesColor(index), size: 5, symbol: index % 5 } })),
+  pass_rate: (data) => {
+    const [{ values }] = data.series;
+    const gaps = (end) => data.intervals.map((interval, index) => interval && Math.abs(interval[end] - values[index]));
+    const error_y = { array: gaps(1), arrayminus: gaps(0), thickness: 1.2, width: 3 };
+    const style = () => ({ mode: "lines+markers", line: { width: 1.6 }, marker: { color: seriesColor(0), size: 7 }, error_y });
+    return { ...overTime(data, style, { showlegend: false }), yaxis: RATE_AXIS };
+  },
+  outcomes: (data) => overTime(data, (index) => bars(token(["series-1", "error", "series-3", "series-8"][index]))),
   history: ({ series, order }) => ({
     traces: ratesWithIntervals(series, "lines+markers"),
     layout: { scattermode: "group", scattergap: 0.9 },

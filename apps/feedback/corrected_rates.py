@@ -56,16 +56,19 @@ DECIDED = f"""
     WHERE id = ANY(%(rated)s) AND verdict IS NOT NULL"""
 
 
-class CorrectedValue(Schema):
-    label: str
-    pass_rate: float | None
-    interval: tuple[float, float] | None
+class Correction(Schema):
     corrected_rate: float | None = None
     corrected_interval: tuple[float, float] | None = None
     method: Literal["own_ratings", "error_rates"] | None = None
     ratings: int = 0
     ratings_needed: int = 0
     note: str
+
+
+class CorrectedValue(Correction):
+    label: str
+    pass_rate: float | None
+    interval: tuple[float, float] | None
 
 
 class CorrectedJudge(Schema):
@@ -142,7 +145,7 @@ def _values(
             label=value.label,
             pass_rate=value.pass_rate,
             interval=value.interval,
-            **_correct(decided.get(index), elsewhere or Confusion()),
+            **correct(decided.get(index), elsewhere or Confusion()),
         )
         for index, value in enumerate(values)
     ]
@@ -188,7 +191,8 @@ def _rows(query: str, parameters: dict[str, Any]) -> list[Any]:
         return list(cursor.fetchall())
 
 
-def _correct(decided: Decided | None, elsewhere: Confusion) -> dict[str, Any]:
+def correct(decided: Decided | None, elsewhere: Confusion) -> dict[str, Any]:
+    """The fields of a `Correction`."""
     if decided is None:
         return {"note": "This judge decides none of its answers."}
     answers, judged, own = decided

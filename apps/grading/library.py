@@ -1,5 +1,6 @@
-"""An organization's shared criteria. Datasets take copies, so a change here regrades nothing."""
+"""An organization's shared criteria. Datasets take copies; monitors follow each change."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid5
@@ -20,6 +21,8 @@ from apps.grading.switches import check_may_save
 AnyJudge = LlmJudge | AgentJudge
 MOST_SHARED = 200
 BUILT_IN = UUID("6f1d6c0e-5a0b-4c59-9f55-3b7c2e8a41d7")
+# Later apps that follow an entry see it once it is changed, and may refuse the change.
+change_checks: list[Callable[[LibraryCriterion], None]] = []
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,8 @@ def save(
     entry.name, entry.definition = definition.name, stored
     entry.save()
     if before:
+        for check in change_checks:
+            check(entry)
         # A field that the edit dropped must show as a change too.
         after = dict.fromkeys(before) | stored
         audit.record(actor, "criterion.changed", entry.name, before=before, after=after)
@@ -101,5 +106,11 @@ def save(
 @transaction.atomic
 def remove(*, actor: Actor, entry: LibraryCriterion) -> None:
     lock_keys([actor.organization.id.int])
+    for binding in entry.bindings.select_related("monitor__workspace")[:1]:
+        monitor = binding.monitor
+        raise ValidationError(
+            f"The monitor “{monitor.name}” in {monitor.workspace.name} uses “{entry.name}”. "
+            "Take it out of that monitor first."
+        )
     audit.record(actor, "criterion.removed", entry.name, before=entry.definition)
     entry.delete()

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 
 from apps.accounts.access import WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
-from apps.core.forms import errors_on, posted
+from apps.core.forms import errors_as_messages, errors_on, posted
 from apps.core.pages import go_to
 from apps.grading import library
 from apps.grading.forms import CriterionForm
@@ -41,5 +41,6 @@ def edit_entry(request: WorkspaceRequest, criterion_id: UUID | None = None) -> H
 @workspace_access(Capability.WRITE)
 @require_POST
 def remove_entry(request: WorkspaceRequest, criterion_id: UUID) -> HttpResponse:
-    library.remove(actor=request.actor, entry=_get_entry(request, criterion_id))
+    with errors_as_messages(request):
+        library.remove(actor=request.actor, entry=_get_entry(request, criterion_id))
     return go_to(request, "grading:library", request.workspace.slug)

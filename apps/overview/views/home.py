@@ -8,12 +8,15 @@ from django.views.decorators.http import require_GET
 
 from apps.accounts.access import SignedInRequest, WorkspaceRequest, signed_in, workspace_access
 from apps.accounts.actors import actors_of
-from apps.accounts.models import Capability, Workspace
+from apps.accounts.models import Capability, Feature, Workspace
 from apps.core.pages import render_page
 from apps.core.templatetags import formats
 from apps.feedback.models import Queue
 from apps.feedback.queues import Standing, standings
 from apps.feedback.selectors import queues
+from apps.monitors.figures import pass_rate_of
+from apps.monitors.models import Monitor
+from apps.monitors.selectors import monitors, open_alerts, results
 from apps.runs.headline import briefs
 from apps.runs.selectors import runs
 from apps.traces.charts import cost_charts
@@ -25,6 +28,7 @@ from apps.traces.views.filtering import filter_bar, filtered
 
 LATEST_RUNS = 6
 LISTED_AGENTS = 7
+NOTABLE_CHANGE = 0.02
 
 
 class Stat(NamedTuple):
@@ -53,9 +57,11 @@ def home(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     latest = briefs(runs(request.workspace).order_by("-id")[:LATEST_RUNS])
     context = {"latest": latest, "is_live": any(not each.run.finished_at for each in latest)}
     if not request.htmx:
+        live = list(monitors(request.workspace)) if request.actor.has(Feature.MONITORING) else []
         context["queues"] = _unfinished_queues(request.workspace)
-    if not request.htmx and wanted.reach.is_whole and Session.objects.filter(wanted.scope).exists():
-        context |= filter_bar(request, wanted) | _real_work(wanted)
+        context["alerts"] = list(open_alerts(live).values())
+        if wanted.reach.is_whole and Session.objects.filter(wanted.scope).exists():
+            context |= filter_bar(request, wanted) | _real_work(wanted, live)
     return render_page(request, "overview/home.html", context, "latest_runs")
 
 
@@ -65,23 +71,19 @@ def _unfinished_queues(workspace: Workspace) -> list[tuple[Queue, Standing]]:
     return [(each, progress[each.id]) for each in found if progress[each.id].left]
 
 
-def _real_work(wanted: TraceFilter) -> dict[str, Any]:
+def _real_work(wanted: TraceFilter, live: list[Monitor]) -> dict[str, Any]:
     report, earlier = Report(wanted, "agent"), replace(wanted, period=wanted.period.previous())
     whole, agents = report.over_time(), report.groups(LISTED_AGENTS)
     now, before = Figures.sum(whole), Report(earlier).total()
     chats, chats_before = (each.sessions().count() for each in (wanted, earlier))
-    errors = (
-        None
-        if None in (now.error_rate, before.error_rate)
-        else (now.error_rate or 0) - (before.error_rate or 0)
-    )
+    errors, errors_in_words = _rise(now.error_rate, before.error_rate)
     stats = [
         Stat("Chats", formats.number(chats), _change(chats, chats_before), False, "traces:list"),
         Stat(
             "Requests with an error",
             formats.percent(now.error_rate),
-            "" if errors is None else f"{formats.signed_points(errors)} points",
-            (errors or 0) > 0.02,
+            errors_in_words,
+            errors > NOTABLE_CHANGE,
             "traces:list",
             "f=errors>0",
         ),
@@ -103,6 +105,12 @@ def _real_work(wanted: TraceFilter) -> dict[str, Any]:
             "split=none",
         ),
     ]
+    if live:
+        periods = (wanted.period, earlier.period)
+        rate, rate_before = (pass_rate_of(results(live, e.since, e.until)) for e in periods)
+        rise, in_words = _rise(rate, rate_before)
+        shown, is_worse = formats.percent(rate), rise < -NOTABLE_CHANGE
+        stats.append(Stat("Monitor pass rate", shown, in_words, is_worse, "monitors:list"))
     spend = cost_charts(report, whole, list(agents))["spend"]
     unpriced = now.unpriced_calls and unpriced_during(wanted)
     return {
@@ -112,6 +120,12 @@ def _real_work(wanted: TraceFilter) -> dict[str, Any]:
         "agents": list(agents.items()),
         "spend": spend,
     }
+
+
+def _rise(now: float | None, before: float | None) -> tuple[float, str]:
+    if now is None or before is None:
+        return 0, ""
+    return now - before, f"{formats.signed_points(now - before)} points"
 
 
 def _change(now: float | Decimal | None, before: float | Decimal | None) -> str:

@@ -14,13 +14,14 @@ from evals_site.client.command import (
     read_criteria,
     say,
 )
-from evals_site.client.commands import benchmarks, datasets
+from evals_site.client.commands import benchmarks, datasets, monitors
 from evals_site.client.watching import report, wait_for_end, watch
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
 ID = Argument("id", "the run", metavar="RUN_ID", type=identifier)
+MONITOR = "monitor:"
 RUN_FLAGS = (
     Argument("--runs-per-task", "repeats, 1 to 5; default: 1", metavar="N", type=int),
     Argument("--concurrency", "calls at once; default: 16", metavar="N", type=int),
@@ -135,7 +136,21 @@ def split(server: Server, options: Options) -> Any:
     return server.get(f"/runs/{options.id}/split", by=options.by)
 
 
-@command("results", ID, example="RUN_ID")
+def _run_or_monitor(value: str) -> str:
+    identifier(value.removeprefix(MONITOR))
+    return value
+
+
+@command(
+    "results",
+    Argument("id", "a run's id, or monitor:ID", metavar="ID", type=_run_or_monitor),
+    *monitors.PERIOD,
+    example="RUN_ID",
+)
 def results(server: Server, options: Options) -> Any:
-    """Print a run's results as they stand."""
+    """Print a run's or a monitor's results as they stand."""
+    if options.id.startswith(MONITOR):
+        return monitors.report(server, options.id.removeprefix(MONITOR), options)
+    if options.since or options.to:
+        raise ClientError("--from and --to go with monitor:ID.")
     return report(server, server.get(f"/runs/{options.id}/status"))

@@ -1,0 +1,97 @@
+from datetime import timedelta
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods, require_POST
+
+from apps.accounts.access import WorkspaceRequest
+from apps.core.days import midnight
+from apps.core.forms import errors_on, posted
+from apps.core.models import Operation
+from apps.core.pages import go_to, render_page
+from apps.core.text import counted
+from apps.feedback.selectors import queues
+from apps.monitors import selectors, services, targeting, watching
+from apps.monitors.forms import BackfillForm, SampleForm
+from apps.monitors.views.access import changes_monitors, get_monitor, to_monitor
+from apps.traces.filters import TraceFilter
+from apps.traces.views.filtering import filtered
+
+USUAL_BACKFILL = timedelta(days=6)
+
+
+@changes_monitors
+@require_POST
+def set_paused(request: WorkspaceRequest, monitor_id: UUID, is_paused: bool) -> HttpResponse:
+    monitor = get_monitor(request, monitor_id)
+    services.set_paused(actor=request.actor, monitor=monitor, is_paused=is_paused)
+    return to_monitor(request, monitor_id)
+
+
+@changes_monitors
+@require_POST
+def accept_rate(request: WorkspaceRequest, monitor_id: UUID) -> HttpResponse:
+    watching.accept_rate(actor=request.actor, monitor=get_monitor(request, monitor_id))
+    return to_monitor(request, monitor_id)
+
+
+@changes_monitors
+@require_POST
+def archive(request: WorkspaceRequest, monitor_id: UUID) -> HttpResponse:
+    monitor = services.archive_monitor(
+        actor=request.actor, monitor=get_monitor(request, monitor_id)
+    )
+    messages.success(request, f"Archived {monitor.name}. Its grades stay on their traces.")
+    return go_to(request, "monitors:list", request.workspace.slug)
+
+
+@changes_monitors
+@require_http_methods(["GET", "POST"])
+def backfill(request: WorkspaceRequest, monitor_id: UUID) -> HttpResponse:
+    monitor = get_monitor(request, monitor_id)
+    usual = request.GET.get("since", timezone.localdate() - USUAL_BACKFILL)
+    form = BackfillForm(request.POST if request.method == "POST" else {"since": usual})
+    context: dict[str, object] = {"monitor": monitor, "form": form}
+    if form.is_valid():
+        day = form.cleaned_data["since"]
+        if request.method == "POST":
+            count = targeting.backfill(actor=request.actor, monitor=monitor, since=midnight(day))
+            messages.success(request, f"Queued {counted(count, 'past request')}.")
+            return to_monitor(request, monitor_id, f"from={day}")
+        count = targeting.backfill_size(monitor, midnight(day))
+        context |= {"count": count, "cost": selectors.likely_cost(monitor, count)}
+    return render_page(request, "monitors/backfill.html", context, "estimate")
+
+
+@changes_monitors
+@require_POST
+def stop_backfill(request: WorkspaceRequest, monitor_id: UUID) -> HttpResponse:
+    services.stop_backfill(actor=request.actor, monitor=get_monitor(request, monitor_id))
+    return to_monitor(request, monitor_id)
+
+
+@changes_monitors
+@require_http_methods(["GET", "POST"])
+@filtered("7d")
+def rate_sample(request: WorkspaceRequest, wanted: TraceFilter, monitor_id: UUID) -> HttpResponse:
+    monitor, workspace = get_monitor(request, monitor_id), request.workspace
+    form = SampleForm(posted(request), workspace=workspace)
+    if form.is_valid():
+        with errors_on(form):
+            added = services.send_sample(
+                actor=request.actor, monitor=monitor, period=wanted.period, **form.cleaned_data
+            )
+            if isinstance(added, Operation):
+                return go_to(request, "accounts:operation", workspace.slug, added.id)
+            messages.success(request, f"Added {counted(added, 'new answer')}.")
+            return go_to(request, "feedback:queue", workspace.slug, form.cleaned_data["queue"].id)
+    context = {
+        "monitor": monitor,
+        "form": form,
+        "period": wanted.period,
+        "has_queue": queues(workspace).exists(),
+    }
+    return render(request, "monitors/sample.html", context)
