@@ -84,7 +84,7 @@ const KINDS = {
     const style = () => ({ mode: "lines+markers", line: { width: 1.6 }, marker: { color: seriesColor(0), size: 7 }, error_y });
     return { ...overTime(data, style, { showlegend: false }), yaxis: RATE_AXIS };
   },
-  outcomes: (data) => overTime(data, (index) => bars(token(["series-1", "error", "series-3", "series-8"][index]))),
+  outcomes: (data) => overTime(data, (index) => bars(token(["series-1", "error", "series-3", "series-8"][index])), { showlegend: false }),
   history: ({ series, order }) => ({
     traces: ratesWithIntervals(series, "lines+markers"),
     layout: { scattermode: "group", scattergap: 0.9 },

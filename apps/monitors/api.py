@@ -15,6 +15,7 @@ from apps.core.paging import keyset_page
 from apps.monitors import schemas, selectors, services, targeting
 from apps.monitors.corrected import corrected
 from apps.monitors.criteria import criteria_of
+from apps.monitors.estimate import likely_cost
 from apps.monitors.figures import Figures
 from apps.monitors.ledger import OUTCOMES
 from apps.monitors.models import Monitor, Result
@@ -182,7 +183,7 @@ def backfill(
         count = targeting.backfill_size(monitor, since)
     else:
         count = targeting.backfill(actor=request.auth, monitor=monitor, since=since)
-    cost = selectors.likely_cost(monitor, count)
+    cost = likely_cost(monitor, count)
     return schemas.BackfillOut(requests=count, estimated_cost_usd=cost, is_queued=not body.dry_run)
 
 

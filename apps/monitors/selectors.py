@@ -1,10 +1,9 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from decimal import Decimal
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from django.db.models import Avg, Exists, OuterRef, QuerySet, Subquery, prefetch_related_objects
+from django.db.models import Exists, OuterRef, QuerySet, Subquery, prefetch_related_objects
 from django.urls import reverse
 from django.utils import timezone
 
@@ -18,7 +17,6 @@ from apps.workflows.selectors import named
 Workspaces = Workspace | Iterable[Workspace]
 GRADED = (Result.State.PASSED, Result.State.FAILED)
 LATEST_ALERTS = 20
-PRICED_FROM = 200
 MINUTE = timedelta(minutes=1)
 
 
@@ -115,13 +113,6 @@ def readable(found: QuerySet[Result], reach: Reach) -> QuerySet[Result]:
     if not reach.is_whole:
         found = found.filter(Exists(reach.turns().filter(id=OuterRef("turn_id"))))
     return found.select_related("turn")
-
-
-def likely_cost(monitor: Monitor, requests: int) -> Decimal | None:
-    """From what its latest grades cost."""
-    latest = monitor.results.filter(state__in=GRADED).exclude(graded_at=None).order_by("-graded_at")
-    each = latest[:PRICED_FROM].aggregate(cost=Avg("cost"))["cost"]
-    return None if each is None else each * requests
 
 
 class Backlog(NamedTuple):

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
@@ -11,8 +12,10 @@ from apps.core.locks import lock_keys
 from apps.core.models import Operation
 from apps.feedback import filling
 from apps.feedback.models import Queue
+from apps.grading import library
 from apps.monitors import delivery, selectors, targeting
 from apps.monitors.checks import plan_of, set_channels
+from apps.monitors.criteria import criteria_of
 from apps.monitors.models import Binding, Monitor, Target
 from apps.monitors.schemas import MonitorFile
 from apps.monitors.trial import Trial, try_monitor
@@ -153,3 +156,17 @@ def send_sample(
     drawn = list(new.order_by("?").values_list("turn_id", flat=True)[:count])
     turns = Turn.objects.filter(id__any=drawn)
     return filling.add_turns(actor=actor, queue=queue, turns=turns, is_random=True)
+
+
+def share_judge(*, actor: Actor, monitor: Monitor, name: str) -> library.AnyJudge:
+    """Its match in the library, where judges are tied from. A copy goes there if there is none."""
+    model, organization = monitor.judge_model, actor.organization
+    judge = next((each for each in criteria_of(monitor) if each.name == name), None)
+    if not isinstance(judge, library.AnyJudge):
+        raise ValidationError("The monitor no longer has that judge.")
+    for _, shared in library.judges(organization):
+        if shared.fingerprint(model) == judge.fingerprint(model):
+            return shared
+    own = {"name": library.free_name(organization, name), "model": judge.model or model}
+    library.save(actor=actor, definition=(copy := judge.model_copy(update=own)))
+    return copy

@@ -21,5 +21,6 @@ urlpatterns = [
     path(f"{ONE}backfill/", actions.backfill, name="backfill"),
     path(f"{ONE}backfill/stop/", actions.stop_backfill, name="stop_backfill"),
     path(f"{ONE}sample/", actions.rate_sample, name="sample"),
+    path(f"{ONE}tie/", actions.tie_judge, name="tie_judge"),
     path(f"{ONE}archive/", actions.archive, name="archive"),
 ]

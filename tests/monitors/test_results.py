@@ -198,3 +198,28 @@ def test_more_monitors_and_failures_take_no_more_queries(monitor, grade, create,
     grade([False] * 5)
     create(name="Another")
     assert queries() <= few
+
+
+def test_a_new_monitors_backfill_is_priced_from_its_judges(create, api, send):
+    send(*chat())
+    factories.finish_turns()
+    costs = [
+        api.write(
+            f"/monitors/{create(judgeModel=model)['id']}/backfill", {"from": "2020-01-01"}, 200
+        )
+        for model in ("openai:gpt-4o-mini", "openai:judge")
+    ]
+    assert 0.0001 < costs[0]["estimatedCostUsd"] < 0.0003
+    assert costs[1]["estimatedCostUsd"] is None
+
+
+def test_a_monitors_own_judge_can_be_tied(monitor, grade, pages):
+    grade([True])
+    factories.make_scorecard(monitor.workspace)
+    assert "Not tied yet" in pages.get(page_of(monitor)).text
+    for _ in range(2):
+        form = pages.post(f"{page_of(monitor)}tie/", {"judge": "Polite"}, follow=True).context[
+            "form"
+        ]
+    assert form.judges[form.initial["judge"]].fingerprint("") == FINGERPRINT
+    assert monitor.workspace.organization.library_criteria.count() == 1

@@ -8,13 +8,15 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from apps.accounts.access import WorkspaceRequest
+from apps.benchmarks.selectors import usual_judge_model
 from apps.core.days import midnight
-from apps.core.forms import errors_on, posted
+from apps.core.forms import errors_as_messages, errors_on, posted
 from apps.core.models import Operation
 from apps.core.pages import go_to, render_page
 from apps.core.text import counted
 from apps.feedback.selectors import queues
-from apps.monitors import selectors, services, targeting, watching
+from apps.monitors import services, targeting, watching
+from apps.monitors.estimate import likely_cost
 from apps.monitors.forms import BackfillForm, SampleForm
 from apps.monitors.views.access import changes_monitors, get_monitor, to_monitor
 from apps.traces.filters import TraceFilter
@@ -62,7 +64,7 @@ def backfill(request: WorkspaceRequest, monitor_id: UUID) -> HttpResponse:
             messages.success(request, f"Queued {counted(count, 'past request')}.")
             return to_monitor(request, monitor_id, f"from={day}")
         count = targeting.backfill_size(monitor, midnight(day))
-        context |= {"count": count, "cost": selectors.likely_cost(monitor, count)}
+        context |= {"count": count, "cost": likely_cost(monitor, count)}
     return render_page(request, "monitors/backfill.html", context, "estimate")
 
 
@@ -95,3 +97,17 @@ def rate_sample(request: WorkspaceRequest, wanted: TraceFilter, monitor_id: UUID
         "has_queue": queues(workspace).exists(),
     }
     return render(request, "monitors/sample.html", context)
+
+
+@changes_monitors
+@require_POST
+def tie_judge(request: WorkspaceRequest, monitor_id: UUID) -> HttpResponse:
+    monitor, workspace = get_monitor(request, monitor_id), request.workspace
+    with errors_as_messages(request):
+        name, usual = request.POST.get("judge", ""), usual_judge_model(workspace)
+        judge = services.share_judge(actor=request.actor, monitor=monitor, name=name)
+        if not judge.model and monitor.judge_model != usual:
+            messages.info(request, f"Give the monitor's judge model, {monitor.judge_model}.")
+        query = f"judge={judge.fingerprint(usual)}"
+        return go_to(request, "feedback:tie_judge", workspace.slug, query=query)
+    return to_monitor(request, monitor_id)

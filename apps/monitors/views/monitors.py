@@ -8,6 +8,7 @@ from django.views.decorators.http import require_GET
 from apps.accounts.access import WorkspaceRequest
 from apps.core.pages import query_number
 from apps.core.paging import keyset_page
+from apps.grading.definitions import Judge
 from apps.grading.statistics.cusum import FEWEST_IN_BASELINE, Cusum
 from apps.monitors import selectors, services
 from apps.monitors.charts import charts_of
@@ -93,12 +94,15 @@ def _figures(monitor: Monitor, wanted: TraceFilter) -> dict[str, Any]:
     period, criteria = wanted.period, criteria_of(monitor)
     figures = Figures(selectors.results([monitor], period.since, period.until), period.starts)
     by_name = {each.name: each for each in criteria}
+    corrections = corrected(monitor, criteria, figures, wanted.reach)
+    tied = {each.fingerprint for each in corrections}
+    judges = [each for each in criteria if isinstance(each, Judge)]
     return {
         "total": figures.total,
         "charts": charts_of(monitor, figures, wanted),
         "criteria": [(each, by_name.get(each.name)) for each in figures.criteria(by_name)],
-        "corrected": corrected(monitor, criteria, figures, wanted.reach),
-        "has_judge": any(each.kind != "code_verifier" for each in criteria),
+        "corrected": corrections,
+        "untied": [each for each in judges if each.fingerprint(monitor.judge_model) not in tied],
         "spent_today": spent_today(monitor),
     }
 
