@@ -19,6 +19,8 @@ WORK = {
     "Datasets": "datasets:list",
     "Traces": "traces:list",
     "Review": "feedback:mine feedback:queues",
+    "Monitors": "monitors:list",
+    "Workflows": "overview:workflows",
     "Agents": "overview:agents",
     "Skills": "overview:skills",
     "Criteria": "grading:library",

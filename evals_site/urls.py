@@ -9,7 +9,7 @@ from evals_site.api import agents_api, evals_api, feedback_api, manage_api
 
 WITH_PAGES = (
     *("accounts", "agents", "traces", "engine", "grading", "datasets", "runs", "feedback"),
-    *("workflows", "monitors", "overview"),
+    *("monitors", "overview"),
 )
 in_workspace = [path("", include(f"apps.{app}.urls")) for app in WITH_PAGES]
 

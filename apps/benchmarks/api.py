@@ -3,20 +3,23 @@ from uuid import UUID
 from django.db.models import F
 from ninja import Query
 
-from apps.accounts.api_access import ApiRequest, WorkspaceScope, idempotent
+from apps.accounts.api_access import ApiRequest, idempotent
 from apps.benchmarks import selectors, services
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.schemas import BenchmarkIn, BenchmarkOut, LinkOut
 from apps.core.api import router
 from apps.datasets.selectors import datasets
+from apps.datasets.tagging import WorkflowScope
 
 reads, writes = router("Evaluations"), router("Evaluations")
 
 
 @reads.get("/benchmarks", response=list[BenchmarkOut])
-def list_benchmarks(request: ApiRequest, scope: Query[WorkspaceScope]) -> list[BenchmarkOut]:
-    found = selectors.benchmarks(scope.workspaces(request.auth)).prefetch_related("links")
-    return [BenchmarkOut.of(each, request.auth.organization.id) for each in found.order_by("-id")]
+def list_benchmarks(request: ApiRequest, scope: Query[WorkflowScope]) -> list[BenchmarkOut]:
+    found = selectors.benchmarks(scope.workspaces(request.auth))
+    found = found.filter(scope.holds(request.auth, "links__dataset")).distinct().order_by("-id")
+    org_id = request.auth.organization.id
+    return [BenchmarkOut.of(each, org_id) for each in selectors.with_workflows(list(found))]
 
 
 @reads.get("/benchmarks/{evaluation_id}", response=BenchmarkOut)

@@ -7,8 +7,10 @@ from pydantic import Field
 from apps.agents.specs import AgentSpec
 from apps.benchmarks.axes import Choices
 from apps.benchmarks.models import Benchmark
+from apps.benchmarks.selectors import workflows_of
 from apps.benchmarks.services import Design
 from apps.core.api import Input, Name, Schema
+from apps.datasets.schemas import WorkflowName
 
 ModelName = Annotated[str, Field(max_length=300)]
 
@@ -46,6 +48,7 @@ class BenchmarkOut(Schema):
     axis: str
     values: list[AgentSpec]
     dataset_ids: list[UUID]
+    workflows: list[WorkflowName] = Field(description="Those of its datasets")
     judge_model: str | None
     threshold: float | None
     run_count: int
@@ -60,6 +63,7 @@ class BenchmarkOut(Schema):
             name=benchmark.name,
             axis=benchmark.axis,
             values=benchmark.specs,
+            workflows=workflows_of(benchmark),
             dataset_ids=[link.dataset_id for link in benchmark.links.all()],
             judge_model=benchmark.judge_model or None,
             threshold=benchmark.threshold,

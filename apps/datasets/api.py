@@ -5,12 +5,21 @@ from django.http import Http404, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from ninja import Query
 
-from apps.accounts.api_access import ApiRequest, WorkspaceScope, idempotent, uploaded
+from apps.accounts.api_access import ApiRequest, idempotent, uploaded
 from apps.core import stored_files, uploads
 from apps.core.api import OperationOut, Paged, router
 from apps.core.models import Upload
 from apps.core.paging import keyset_page
-from apps.datasets import exporting, from_traces, history, import_jobs, schemas, selectors, services
+from apps.datasets import (
+    exporting,
+    from_traces,
+    history,
+    import_jobs,
+    schemas,
+    selectors,
+    services,
+    tagging,
+)
 from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
 from apps.datasets.schemas import DatasetOut, DatasetRow, ItemOut, VersionOut
@@ -25,8 +34,9 @@ def _dataset(request: ApiRequest, dataset_id: UUID) -> Dataset:
 
 
 @reads.get("/datasets", response=list[DatasetRow])
-def list_datasets(request: ApiRequest, scope: Query[WorkspaceScope]) -> list[DatasetRow]:
-    found = selectors.datasets(scope.workspaces(request.auth)).order_by("-id")
+def list_datasets(request: ApiRequest, scope: Query[tagging.WorkflowScope]) -> list[DatasetRow]:
+    found = selectors.datasets(scope.workspaces(request.auth)).filter(scope.holds(request.auth))
+    found = found.prefetch_related(tagging.their_workflows()).order_by("-id")
     org_id = request.auth.organization.id
     return [DatasetRow(**DatasetRow.fields_of(dataset, org_id)) for dataset in found]
 
@@ -107,11 +117,13 @@ def upload_file(request: ApiRequest, name: str = "upload") -> Upload:
 @writes.post("/datasets", response={201: DatasetOut})
 @idempotent
 def create_dataset(request: ApiRequest, body: schemas.DatasetIn) -> DatasetOut:
+    workspace = request.auth.workspace(body.workspace_id)
     dataset = services.create_dataset(
-        workspace=request.auth.workspace(body.workspace_id),
+        workspace=workspace,
         owner=request.auth.user,
         name=body.name,
         description=body.description,
+        workflows=tagging.find(request.auth, [workspace], body.workflows),
     )
     return DatasetOut.of(dataset)
 
@@ -146,6 +158,9 @@ def update_dataset(
     request: ApiRequest, dataset_id: UUID, body: schemas.DatasetChange
 ) -> DatasetOut:
     dataset = _dataset(request, dataset_id)
+    if body.workflows is not None:
+        chosen = tagging.find(request.auth, [dataset.workspace], body.workflows)
+        tagging.set_workflows(dataset=dataset, chosen=chosen)
     description = dataset.description if body.description is None else body.description
     services.describe_dataset(
         dataset=dataset, name=body.name or dataset.name, description=description

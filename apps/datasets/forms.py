@@ -4,7 +4,7 @@ from django import forms
 from django.db.models import QuerySet
 from django.http import QueryDict
 
-from apps.core.forms import NamedChoice, TextAsTyped
+from apps.core.forms import NamedChoice, NamedChoices, TextAsTyped
 from apps.core.messages import Message
 from apps.core.text import storable_json
 from apps.datasets.content import TaskContent
@@ -13,11 +13,19 @@ from apps.datasets.files.columns import ColumnChoice
 from apps.datasets.files.tables import RowError
 from apps.datasets.importing import Preview
 from apps.datasets.models import Dataset, Revision
+from apps.workflows.models import Workflow
 
 
 class DatasetForm(forms.Form):
     name = forms.CharField(max_length=200)
     description = TextAsTyped(rows=2, max_length=2000, required=False)
+    workflows = NamedChoices(None, required=False, help_text="The kinds of work that it tests.")
+
+    def __init__(self, data: Any, *, workflows: QuerySet[Workflow], initial: Any) -> None:
+        super().__init__(data, initial=initial)
+        self.fields["workflows"].queryset = workflows  # type: ignore[attr-defined]
+        if not workflows:
+            del self.fields["workflows"]
 
 
 class JsonObjectField(forms.JSONField):

@@ -102,6 +102,7 @@ def duplicate(*, dataset: Dataset, owner: User | None, name: str | None = None) 
     )
     copy.draft_criteria, copy.last_position = dataset.draft_criteria, dataset.last_position
     copy.save()
+    copy.workflows.add(*dataset.workflows.all())
     services.copy_revisions(selectors.draft_tasks(dataset), into=copy, task_id="gen_random_uuid()")
     if dataset.latest_version and not selectors.unsaved_changes(dataset):
         message = f"Copied from {dataset.name}, version {dataset.latest_version}"

@@ -12,9 +12,18 @@ from apps.datasets.content import MOST_FILES
 from apps.datasets.files.columns import ColumnChoice
 from apps.datasets.from_traces import MOST_TURNS
 from apps.datasets.models import Dataset, Revision
+from apps.datasets.tagging import workflows_of
 from apps.grading.definitions import Definition
 
 Description = Annotated[str, Field(max_length=2000)]
+
+
+Workflows = Annotated[list[str], Field(max_length=100, description="Ids or names")]
+
+
+class WorkflowName(Schema):
+    id: UUID
+    name: str
 
 
 class DatasetRow(Schema):
@@ -25,12 +34,17 @@ class DatasetRow(Schema):
     description: str
     owner_id: UUID | None
     latest_version: int | None
+    workflows: list[WorkflowName]
     created_at: datetime
 
     @classmethod
     def fields_of(cls, dataset: Dataset, org_id: UUID) -> dict[str, Any]:
         values = {name: getattr(dataset, name, None) for name in DatasetRow.model_fields}
-        return values | {"org_id": org_id, "latest_version": dataset.latest_version or None}
+        return values | {
+            "org_id": org_id,
+            "latest_version": dataset.latest_version or None,
+            "workflows": workflows_of(dataset),
+        }
 
 
 class UnsavedChanges(Schema):
@@ -125,6 +139,7 @@ class Diff(Paged[ItemChange], UnsavedChanges):
 class DatasetChange(Input):
     name: Name | None = None
     description: Description | None = None
+    workflows: Workflows | None = None
 
 
 class CopyIn(Input):
@@ -153,6 +168,7 @@ class UploadOut(Schema):
 class DatasetIn(Input):
     name: Name
     description: Description = ""
+    workflows: Workflows = []
     workspace_id: UUID | None = None
 
 

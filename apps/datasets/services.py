@@ -16,6 +16,7 @@ from apps.datasets.content import FILE_SIDES, TaskContent, check_files, key_of, 
 from apps.datasets.models import Dataset, Revision, RevisionQuerySet, Version
 from apps.grading.definitions import Definition, as_stored, name_key, parse_definitions
 from apps.grading.switches import check_may_save
+from apps.workflows.models import Workflow
 
 REVISIONS = Revision._meta.db_table
 COLUMNS = ("dataset_id", "task_id", "position", "first_version", *TaskContent._fields)
@@ -34,11 +35,17 @@ def lock(dataset: Dataset) -> None:
 
 
 def create_dataset(
-    *, workspace: Workspace, owner: User | None, name: str, description: str = ""
+    *,
+    workspace: Workspace,
+    owner: User | None,
+    name: str,
+    description: str = "",
+    workflows: Iterable[Workflow] = (),
 ) -> Dataset:
     dataset = Dataset(workspace=workspace, owner=owner, name=name, description=description)
     dataset.clean_fields(exclude=["owner", "draft_criteria", "archived_at"])
     dataset.save()
+    dataset.workflows.add(*workflows)
     return dataset
 
 

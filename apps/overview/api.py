@@ -13,8 +13,11 @@ from apps.core.api import router
 from apps.overview import schemas
 from apps.overview.answer_files import read_answers
 from apps.overview.schemas import AgentOut, SkillOut
+from apps.overview.workflows import api as workflows
 
 reads, writes = router("Agents and skills"), router("Agents and skills")
+reads.add_router("", workflows.reads)
+writes.add_router("", workflows.writes)
 
 
 @reads.get("/agents", response=list[AgentOut])

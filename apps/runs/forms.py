@@ -16,6 +16,7 @@ from apps.core.text import counted
 from apps.datasets import selectors
 from apps.engine.calls import DEFAULT_TIMEOUT
 from apps.runs.services import DEFAULT_CONCURRENCY, MOST_CONCURRENCY, MOST_REPEATS, RunOptions
+from apps.workflows.selectors import workflows
 
 RECORDED = "recorded"
 AXES = {
@@ -144,10 +145,13 @@ def _catalogue(workspace: Workspace, chosen: list[str]) -> dict[str, list[tuple[
 
 
 def prefilled(workspace: Workspace, query: QueryDict) -> dict[str, Any]:
-    """For the Evaluate button of a dataset, an agent or a skill."""
+    """For the Evaluate button of a dataset, a workflow, an agent or a skill."""
     initial: dict[str, Any] = {"datasets": query.getlist("dataset")}
     if column := query.get("column"):
         initial |= {"axis": RECORDED, "recorded_column": column}
+    for workflow in workflows(workspace).filter(id__in=_ids(query, "workflow")):
+        tagged = workflow.datasets.values_list("id", flat=True)
+        initial |= {"name": workflow.name, "datasets": list(map(str, tagged))}
     for agent in catalogue.agents(workspace).filter(id__in=_ids(query, "agent")):
         initial |= {"name": agent.name, "axis": Axis.AGENT, "agents": [str(agent.id)]}
     for skill in catalogue.skills(workspace).filter(id__in=_ids(query, "skill")):

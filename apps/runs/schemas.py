@@ -6,6 +6,7 @@ from django.urls import reverse
 from pydantic import Field, StrictBool
 
 from apps.benchmarks.schemas import DesignIn
+from apps.benchmarks.selectors import workflows_of
 from apps.core.api import Input, Paging, Schema
 from apps.core.messages import ToolCall
 from apps.core.stored_files import FileRef
@@ -36,7 +37,7 @@ class RunDataset(Schema):
 class RunOut(Summary, Progress):
     org_id: UUID
     evaluation_id: UUID
-    topic_id: UUID | None
+    topic_id: UUID | None = Field(description="The first of its evaluation's workflows")
     number: int
     path: str = Field(description="The run's page")
     stop_reason: StopReason | None
@@ -60,6 +61,7 @@ class RunOut(Summary, Progress):
         values.update(
             org_id=run.workspace.organization_id,
             evaluation_id=run.benchmark_id,
+            topic_id=next((each.id for each in workflows_of(run.benchmark)), None),
             path=reverse("runs:detail", args=[run.workspace.slug, run.id]),
             stop_reason=run.stop_reason or None,
             error=run.error or None,

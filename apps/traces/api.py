@@ -11,7 +11,7 @@ from apps.core.models import Operation
 from apps.core.paging import keyset_page
 from apps.traces import intake, schemas, selectors
 from apps.traces.bodies import details_of
-from apps.traces.conditions import METADATA
+from apps.traces.conditions import METADATA, check_on, is_on
 from apps.traces.conversation import exchanges
 from apps.traces.figures import Report
 from apps.traces.models import Label, Turn
@@ -28,7 +28,7 @@ def list_sessions(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> 
     """Newest first, in the key's workspace unless `workspaceScope` says otherwise."""
     wanted = query.wanted(request.auth)
     page = selectors.session_page(wanted, query.cursor, query.limit)
-    labels = selectors.labels_of(page)
+    labels = selectors.labels_of(request.auth, page)
     count, is_capped = selectors.capped_count(wanted.sessions())
     return Counted[SessionOut](
         items=[SessionOut.of(session, labels[session.id]) for session in page],
@@ -43,7 +43,7 @@ def list_sessions(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> 
 def get_session(request: ApiRequest, session_id: UUID) -> SessionOut:
     """By its id, or by the id of one of its traces."""
     session = selectors.get_session(Reach.of(request.auth), session_id)
-    return SessionOut.of(session, selectors.labels_of([session])[session.id])
+    return SessionOut.of(session, selectors.labels_of(request.auth, [session])[session.id])
 
 
 @reads.get("/traces/sessions/{session_id}/turns", response=Paged[TurnOut], auth=AGENT_KEYS_TOO)
@@ -108,7 +108,7 @@ def list_calls(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> Cou
 def filter_options(request: ApiRequest, query: Query[schemas.TraceQuery]) -> object:
     options = selectors.filter_options(query.wanted(request.auth))
     named = {
-        f"{field}s": [{"id": id, "name": name} for id, name in each]
+        f"{field}s": [{"id": id, "name": name} for id, name in each if is_on(request.auth, field)]
         for field, each in options.items()
     }
     metadata = {
@@ -145,6 +145,7 @@ def list_records(request: ApiRequest, query: Query[schemas.RecordQuery]) -> Page
 @reads.get("/analytics/series", response=schemas.Series)
 def series(request: ApiRequest, query: Query[schemas.FiguresQuery]) -> schemas.Series:
     """Spend, tokens, errors and latency by UTC day, or by hour for up to two days."""
+    check_on(request.auth, query.split)
     with timezone.override("UTC"):
         wanted = query.wanted(request.auth)
         starts = wanted.period.starts

@@ -12,7 +12,10 @@ from uuid import UUID
 from django.core.exceptions import ValidationError
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from apps.traces.models import Label
+from apps.accounts.actors import Actor
+from apps.accounts.models import Feature
+from apps.core.errors import ApiError
+from apps.traces.models import UNCLASSIFIED, Label
 from apps.traces.summaries import FACET_KEYS
 
 FACETS = {
@@ -29,6 +32,8 @@ FACETS = {
 # A turn's figures count under one value of each of these: that of its outermost span.
 TURN_COLUMNS = {key: column for column, key in FACET_KEYS.items()}
 LABELS = dict(Label.Kind.choices)
+WORKFLOW = Label.Kind.WORKFLOW.value
+NO_WORKFLOW = "Unclassified"
 # The column, and how many of its units make one of the user's.
 NUMBERS = {
     "cost": ("cost", 1),
@@ -53,6 +58,16 @@ def field_name(field: str) -> str:
         if field not in NUMBERS
         else field.replace("_", " ").capitalize()
     )
+
+
+def is_on(actor: Actor, field: str) -> bool:
+    """Of a filter, a split or a kind of label."""
+    return field != WORKFLOW or actor.has(Feature.WORKFLOWS)
+
+
+def check_on(actor: Actor, *fields: str) -> None:
+    if not all(is_on(actor, field) for field in fields):
+        raise ApiError(403, "Workflows is turned off for this organization.", "WORKFLOWS_DISABLED")
 
 
 @dataclass(frozen=True)
@@ -86,9 +101,16 @@ class Condition:
     def is_facet(self) -> bool:
         return self.field in FACETS or self.field.startswith(METADATA)
 
+    @property
+    def is_unclassified(self) -> bool:
+        names = (NO_WORKFLOW.lower(), str(UNCLASSIFIED))
+        return self.field == WORKFLOW and self.value.lower() in names
+
     def in_words(self, workspace_id: UUID) -> str:
         value = self.value
-        if self.field in LABELS and (ref := _as_id(value.partition(":")[0])):
+        if self.is_unclassified:
+            value = NO_WORKFLOW
+        elif self.field in LABELS and (ref := _as_id(value.partition(":")[0])):
             label = Label.objects.filter(
                 workspace_id=workspace_id, kind=self.field, ref=ref
             ).first()
@@ -107,6 +129,8 @@ class Condition:
             return Q((TURN_COLUMNS[self.field], self.value))
         if self.is_facet:
             return Q(facets__contains=[f"{self.field}={self.value}"])
+        if self.is_unclassified:  # Also a chat that was never filed, and has no label to say so.
+            return ~Condition(WORKFLOW, "eq", "any").holds(session)
         if self.field in LABELS:
             on_it = Q() if session == "id" else Q(turn=None) | Q(turn=OuterRef("id"))
             return Q(Exists(self._labels().filter(on_it, session_id=OuterRef(session))))
@@ -122,7 +146,11 @@ class Condition:
         first, _, value = self.value.partition(":")
         if ref := _as_id(first):
             return labels.filter(ref=ref, value=value) if value else labels.filter(ref=ref)
-        named = Q(name__iexact=self.value) | Q(value=self.value)
+        named = Q(name__iexact=self.value)
+        if self.field == WORKFLOW:
+            labels = labels.exclude(ref=UNCLASSIFIED)
+        else:
+            named |= Q(value=self.value)
         return labels if self.value == "any" else labels.filter(named)
 
 

@@ -1,19 +1,21 @@
 """Sessions and figures as files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 import orjson
 from django.utils import timezone
 
+from apps.accounts.actors import Actor
 from apps.core.paging import keyset_walk
 from apps.core.spreadsheets import csv_chunks
 from apps.traces import calls
 from apps.traces.bodies import details_of
+from apps.traces.conditions import WORKFLOW, is_on
 from apps.traces.figures import Figures, Report
 from apps.traces.models import Session, Turn
 from apps.traces.otlp.files import as_request
-from apps.traces.selectors import TURN_ORDER
+from apps.traces.selectors import TURN_ORDER, labels_of, without_blanks
 
 SESSION_COLUMNS = (
     *("id", "external_id", "started_at", "title", "agent", "user_id", "turn_count", "model_calls"),
@@ -26,16 +28,25 @@ FIGURE_COLUMNS = (
 )
 RENAMED = {"cost": "cost_usd", **{name: f"{name}_seconds" for name in ("p50", "p95", "p99")}}
 AT_ONCE = 50
+ROWS_AT_ONCE = 1000
 
 
-def sessions_as_csv(sessions: Iterable[Session]) -> Iterator[str]:
+def sessions_as_csv(actor: Actor, sessions: Iterator[Session]) -> Iterator[str]:
     zone = timezone.get_current_timezone()  # The rows are made after the request has ended.
+    has_workflows = is_on(actor, WORKFLOW)
 
-    def row(session: Session) -> list[object]:
-        session.started_at = session.started_at.astimezone(zone)
-        return [getattr(session, name) for name in SESSION_COLUMNS]
+    def rows() -> Iterator[list[object]]:
+        while some := list(islice(sessions, ROWS_AT_ONCE)):
+            labels = labels_of(actor, some)
+            for session in some:
+                session.started_at = session.started_at.astimezone(zone)
+                shown = without_blanks(labels[session.id])
+                workflows = "; ".join(each.name for each in shown if each.kind == WORKFLOW)
+                values = [getattr(session, name) for name in SESSION_COLUMNS]
+                yield values + [workflows] * has_workflows
 
-    return csv_chunks([RENAMED.get(name, name) for name in SESSION_COLUMNS], map(row, sessions))
+    header = [RENAMED.get(name, name) for name in SESSION_COLUMNS]
+    return csv_chunks(header + ["workflows"] * has_workflows, rows())
 
 
 def sessions_as_otlp(sessions: Iterator[Session]) -> Iterator[bytes]:

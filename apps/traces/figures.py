@@ -12,13 +12,16 @@ from django.db import connection
 from django.db.models import F, Min, QuerySet
 
 from apps.traces import latency, rollups
-from apps.traces.conditions import FACETS, METADATA, TURN_COLUMNS
+from apps.traces.conditions import FACETS, METADATA, NO_WORKFLOW, TURN_COLUMNS, WORKFLOW
 from apps.traces.filters import TraceFilter
-from apps.traces.models import Rollup
+from apps.traces.models import UNCLASSIFIED, Label, Rollup
 
-SPLITS = {name: label for name, label in FACETS.items() if name != "tool"}
+SPLITS = [*(name for name in FACETS if name != "tool"), WORKFLOW]
 SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in rollups.OF_TURN)
 MOST_MARKS = 8
+# A row `w` for each workflow of a session, or one of nulls if it is in none.
+JOIN_WORKFLOWS = f"""LEFT JOIN {Label._meta.db_table} w
+    ON w.session_id = {{session}} AND w.kind = '{WORKFLOW}' AND w.ref <> '{UNCLASSIFIED}'"""
 
 
 class Figures(NamedTuple):
@@ -96,7 +99,7 @@ class Report:
 
     @property
     def overlaps(self) -> bool:
-        return self.split == "tag"
+        return self.split in ("tag", WORKFLOW)
 
     def total(self) -> Figures:
         return Figures.of(self._select(SUMS, "", split="")[0])
@@ -194,6 +197,9 @@ class Report:
             group = "c.model"
         elif split in TURN_COLUMNS:
             group = f"t.{TURN_COLUMNS[split]}"
+        elif split == WORKFLOW:
+            group = f"coalesce(w.name, '{NO_WORKFLOW}')"
+            joined = JOIN_WORKFLOWS.format(session="t.session_id")
         elif split:
             # A turn counts under each of its tags, but under only one value of a metadata key.
             value = "substr(facet, strpos(facet, '=') + 1)"

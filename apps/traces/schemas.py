@@ -12,13 +12,14 @@ from apps.accounts.actors import Actor
 from apps.accounts.api_access import WorkspaceScope
 from apps.core.api import Input, Listed, Paged, Paging, Schema
 from apps.core.text import as_text, storable
-from apps.traces.conditions import METADATA, MOST_CONDITIONS, Condition
+from apps.traces.conditions import METADATA, MOST_CONDITIONS, WORKFLOW, Condition, check_on
 from apps.traces.conventions import messages
 from apps.traces.figures import Figures
 from apps.traces.filters import LONGEST_QUERY, TraceFilter
 from apps.traces.models import Call, Label, Session, Summary, Turn
 from apps.traces.periods import Period, read_time
 from apps.traces.reach import Reach
+from apps.traces.selectors import without_blanks
 from apps.traces.spans import Detail, Span, hex_id
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ class TraceQuery(WorkspaceScope):
     query: str = Field(
         "", max_length=LONGEST_QUERY, description="Words that one turn holds, or an id"
     )
-    workflow: str | None = Field(None, description="Its id or name")
+    workflow: str | None = Field(None, description="Its id or name, `any` or `unclassified`")
     filters: Json[list[ConditionIn]] | None = Field(None, description=f"At most {MOST_CONDITIONS}")
     source: Literal["real", "run", "judge", "test", "all"] = "real"
 
@@ -45,7 +46,7 @@ class TraceQuery(WorkspaceScope):
             Condition(storable(each.field), each.operator, storable(as_text(each.value)))
             for each in self.filters or ()
         ]
-        return given + [Condition("workflow", "eq", name) for name in filter(None, [self.workflow])]
+        return given + [Condition(WORKFLOW, "eq", name) for name in filter(None, [self.workflow])]
 
     def period(self) -> Period:
         with timezone.override("UTC"):
@@ -61,6 +62,7 @@ class TraceQuery(WorkspaceScope):
 
     def wanted(self, actor: Actor) -> TraceFilter:
         workspaces = self.workspaces(actor) if self.workspace_scope else [actor.workspace()]
+        check_on(actor, *(each.field for each in self.conditions()))
         return TraceFilter(
             Reach.of(actor, workspaces),
             self.period(),
@@ -90,7 +92,7 @@ class RecordQuery(TracePageQuery):
 
 
 class FiguresQuery(TraceQuery):
-    split: str = Field("", description="Such as agent, model, user or metadata.KEY")
+    split: str = Field("", description="Such as agent, model, workflow or metadata.KEY")
 
 
 class Window(Schema):
@@ -173,16 +175,22 @@ class SessionOut(Totals):
     id: UUID
     external_id: str | None = Field(description="The sender's own id for the session")
     turn_count: int
-    workflows: list[Named] | None = Field(description="Null until filed; the best match first")
+    workflows: list[Named] | None = Field(
+        description="Null until filed, empty if none fits; the best match first"
+    )
     labels: list[LabelOut]
 
     @classmethod
     def of(cls, session: Session, labels: list[Label]) -> Self:
+        shown, is_filed = without_blanks(labels), any(each.kind == WORKFLOW for each in labels)
         workflows = [
-            Named(id=str(each.ref), name=each.name) for each in labels if each.kind == "workflow"
+            Named(id=str(each.ref), name=each.name) for each in shown if each.kind == WORKFLOW
         ]
-        extra = {"external_id": session.external_id or None, "workflows": workflows or None}
-        return cls(**cls.fields_of(session) | extra, labels=labels)
+        return cls(
+            **cls.fields_of(session) | {"external_id": session.external_id or None},
+            workflows=workflows if is_filed else None,
+            labels=shown,
+        )
 
 
 class CallOut(Schema):

@@ -7,12 +7,13 @@ from django.db import connection
 from django.db.models import Q, QuerySet, Sum
 from django.http import Http404
 
+from apps.accounts.actors import Actor
 from apps.accounts.models import Workspace
 from apps.core.paging import Page, keyset_page, keyset_walk
 from apps.traces import rollups
-from apps.traces.conditions import FACETS, LABELS, METADATA
+from apps.traces.conditions import FACETS, LABELS, METADATA, WORKFLOW, is_on
 from apps.traces.filters import TraceFilter
-from apps.traces.models import Call, Label, Rollup, Session
+from apps.traces.models import UNCLASSIFIED, Call, Label, Rollup, Session
 from apps.traces.reach import Reach
 
 SESSION_ORDER = ("-listed_at", "-id")
@@ -54,14 +55,20 @@ def neighbour(wanted: TraceFilter, session: Session, *, older: bool) -> Session 
     return rest.filter(is_beyond).order_by(*order).first()
 
 
-def labels_of(sessions: Iterable[Session]) -> dict[UUID, list[Label]]:
+def labels_of(actor: Actor, sessions: Iterable[Session]) -> dict[UUID, list[Label]]:
     """Those that several turns share come once."""
     found: dict[UUID, list[Label]] = defaultdict(list)
     labels = Label.objects.filter(session_id__any=[each.id for each in sessions])
     names = ("session_id", "ref", "value")
     for label in sorted(labels.order_by(*names, "id").distinct(*names), key=lambda each: each.id):
-        found[label.session_id].append(label)
+        if is_on(actor, label.kind):
+            found[label.session_id].append(label)
     return found
+
+
+def without_blanks(labels: Iterable[Label]) -> list[Label]:
+    """The label that says only that a chat fits no workflow is not one to show."""
+    return [each for each in labels if (each.kind, each.ref) != (WORKFLOW, UNCLASSIFIED)]
 
 
 def histogram(wanted: TraceFilter) -> tuple[list[int], list[int]]:
@@ -123,13 +130,13 @@ def options_of(wanted: TraceFilter, field: str) -> list[tuple[str, str]] | None:
     """Values and names to filter by, for the fields where every one in the period is known."""
     if not wanted.reach.is_whole:
         return None
+    labels = Label.objects.filter(workspace__in=wanted.workspaces, kind=field)
+    if field == WORKFLOW:
+        return _workflow_options(labels)
     if field in LABELS:
-        labels = Label.objects.filter(workspace__in=wanted.workspaces, kind=field)
         found = (
             labels.values_list("ref", "name", "value").distinct().order_by("name")[:MOST_OPTIONS]
         )
-        if field == Label.Kind.WORKFLOW:
-            return list({str(ref): name for ref, name, _ in found}.items())
         return [(f"{ref}:{value}", f"{name}: {value}") for ref, name, value in found]
     if field not in (*rollups.DIMENSIONS, "environment"):
         return None
@@ -145,6 +152,11 @@ def options_of(wanted: TraceFilter, field: str) -> list[tuple[str, str]] | None:
         (name, name)
         for name in used.order_by("-uses").values_list(column, flat=True)[:MOST_OPTIONS]
     ]
+
+
+def _workflow_options(labels: QuerySet[Label]) -> list[tuple[str, str]]:
+    found = labels.exclude(ref=UNCLASSIFIED).values_list("ref", "name").distinct().order_by("name")
+    return [(str(ref), name) for ref, name in found[:MOST_OPTIONS]]
 
 
 def filter_options(wanted: TraceFilter) -> dict[str, list[tuple[str, str]]]:

@@ -4,21 +4,22 @@ import pytest
 from django.db import transaction
 from django.test import Client
 
-from apps.accounts.models import KEY_CAPABILITIES, ApiKey, Role
+from apps.accounts.models import KEY_CAPABILITIES, ApiKey, Feature, Organization, Role
 from apps.accounts.services import create_workspace, set_switches
 from tests.accounts.routes import PRIVATE, api_routes, fill, page_routes
 from tests.support.factories import make_key, make_member, signed_in
 
 READ, WRITE, SEND = "evals:read", "evals:write", "traces:write"
 TRACES, CHATS, ADMINISTER = "traces:read", "chats:add", "administer"
-EVERYTHING = {READ, WRITE, SEND, TRACES, CHATS, ADMINISTER, "review", "workflows:manage"}
+MANAGE = "workflows:manage"
+EVERYTHING = {READ, WRITE, SEND, TRACES, CHATS, ADMINISTER, "review", MANAGE}
 # With Evals access, and without.
 HELD = {
     "owner": (EVERYTHING, EVERYTHING),
     "admin": (EVERYTHING, EVERYTHING),
     "member": ({READ, WRITE, SEND, CHATS}, set()),
     "reviewer": ({READ, "review"}, {"review"}),
-    "analyst": ({READ, TRACES, CHATS, "workflows:manage"}, set()),
+    "analyst": ({READ, TRACES, CHATS, MANAGE}, set()),
     "custom": ({READ}, set()),
 }
 PUBLIC = {
@@ -67,6 +68,16 @@ def replies(client, url, methods=METHODS):
 
 def statuses(client, url, methods=METHODS):
     return {status for status, _ in replies(client, url, methods)}
+
+
+def needs(route):
+    """Workflows and monitors read everyone's chats, so some routes ask more than their rule."""
+    needed, is_write = {route.rule.capability} - {None}, route.rule.capability == WRITE
+    if route.method and route.rule.feature == Feature.WORKFLOWS:
+        needed |= {TRACES, MANAGE} if is_write else {TRACES}
+    if is_write and route.rule.feature == Feature.MONITORING:
+        needed.add(TRACES)
+    return needed
 
 
 def with_key(key):
@@ -133,7 +144,7 @@ def test_each_role_is_admitted_to_what_it_holds(ids, workspace, kind, granted):
     for caller, route, methods in trials:
         answers = replies(caller, route.url(ids), methods)
         found = {status for status, _ in answers}
-        if route.rule.capability not in (None, *held):
+        if not needs(route) <= held:
             assert found == {403}, route
         elif route.names("session_id", "trace_id") and TRACES not in held:
             assert found == {404}, route
@@ -222,6 +233,23 @@ def test_while_evals_is_off_its_pages_are_gone_and_its_apis_refuse(ids, pages, a
     assert api.get("/feedback/enabled") == {"enabled": False}
     start = pages.get("/", follow=True).text
     assert ("Evals is turned off" in start, "Datasets" in start) == (True, False)
+
+
+@pytest.mark.parametrize("feature", Feature)
+def test_while_a_switch_is_off_its_pages_are_gone_and_its_endpoints_refuse(
+    ids, pages, api, feature
+):
+    Organization.objects.update(**{feature: False})
+    section = {Feature.MONITORING: "/monitors", Feature.WORKFLOWS: "/workflows"}[feature]
+    for route in IN_WORKSPACE + ENDPOINTS:
+        assert (route.rule.feature == feature) == route.names(section), route
+    for route in IN_WORKSPACE:
+        answers = replies(pages, route.url(ids))
+        assert ({status for status, _ in answers} == {404}) == route.names(section), route
+        assert not any(f"{ids['workspace']}{section}/" in body for _, body in answers), route
+    for route in ENDPOINTS:
+        ((status, body), *_) = replies(api.client, route.url(ids), [route.method])
+        assert (status == 403 and f"{feature.name}_DISABLED" in body) == route.names(section), route
 
 
 def test_the_table_covers_every_kind_of_role():

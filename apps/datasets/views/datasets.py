@@ -12,7 +12,7 @@ from apps.core import stored_files
 from apps.core.forms import posted
 from apps.core.pages import go_to, query_number, render_page
 from apps.core.paging import keyset_page
-from apps.datasets import exporting, history, selectors, services
+from apps.datasets import exporting, history, selectors, services, tagging
 from apps.datasets.forms import DatasetForm
 from apps.datasets.models import Dataset
 
@@ -25,6 +25,7 @@ def frame(dataset: Dataset) -> dict[str, Any]:
     """What the heading, the tabs and the bar of unsaved changes need."""
     return {
         "dataset": dataset,
+        "workflows": lambda: tagging.workflows_of(dataset),
         "changes": selectors.unsaved_changes(dataset),
         "task_count": selectors.draft_tasks(dataset).count(),
     }
@@ -36,7 +37,9 @@ def dataset_list(request: WorkspaceRequest) -> HttpResponse:
     archived = Dataset.objects.within(request.workspace).exclude(archived_at=None)
     shown = archived if "archived" in request.GET else selectors.datasets(request.workspace)
     found = selectors.with_saved_size(shown).select_related("agent_link__agent")
-    found = found.filter(name__icontains=request.GET.get("q", ""))
+    tagged = tagging.page_filter(request.actor, request.workspace, request.GET.get("workflow", ""))
+    found = found.filter(tagged, name__icontains=request.GET.get("q", ""))
+    found = found.prefetch_related(tagging.their_workflows())
     page = keyset_page(found, order=["-id"], cursor=request.GET.get("cursor"))
     return render_page(
         request, "datasets/list.html", {"page": page, "archived": archived.count}, "results"
@@ -47,10 +50,16 @@ def dataset_list(request: WorkspaceRequest) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 def describe(request: WorkspaceRequest, dataset_id: UUID | None = None) -> HttpResponse:
     dataset = get_dataset(request, dataset_id) if dataset_id else None
-    form = DatasetForm(posted(request), initial=vars(dataset) if dataset else None)
+    form = DatasetForm(
+        posted(request),
+        workflows=tagging.offered(request.actor, request.workspace),
+        initial=dataset and {"workflows": tagging.workflows_of(dataset), **vars(dataset)},
+    )
     if not form.is_valid():
         return render(request, "datasets/form.html", {"form": form, "dataset": dataset})
     if dataset:
+        if (chosen := form.cleaned_data.pop("workflows", None)) is not None:
+            tagging.set_workflows(dataset=dataset, chosen=chosen)
         services.describe_dataset(dataset=dataset, **form.cleaned_data)
     else:
         dataset = services.create_dataset(

@@ -9,7 +9,7 @@ from apps.accounts.models import Capability
 from apps.core.forms import errors_on, posted
 from apps.core.pages import go_to, query_ids
 from apps.core.text import counted
-from apps.datasets import from_traces, selectors, services
+from apps.datasets import from_traces, selectors, services, tagging
 from apps.datasets.forms import FromTracesForm
 from apps.traces.conversation import exchanges
 from apps.traces.filters import TraceFilter
@@ -41,6 +41,7 @@ def add_from_traces(request: WorkspaceRequest, wanted: TraceFilter) -> HttpRespo
             added = from_traces.add_turns(
                 dataset=dataset, turns=turns, keep_answers=values["keep_answers"]
             )
+            dataset.workflows.add(*tagging.filtered_by(wanted))
             messages.success(request, _said(added))
             return go_to(request, "datasets:detail", request.workspace.slug, dataset.id)
     if sessions is None:

@@ -17,9 +17,9 @@ from apps.feedback.answers import title_of
 from apps.feedback.giving import About, Subject
 from apps.feedback.panels import FeedbackForm, Panel
 from apps.runs.selectors import runs
-from apps.traces.models import Label, Session
+from apps.traces.models import Session
 from apps.traces.reach import Reach
-from apps.traces.selectors import MOST_OPTIONS, TURN_ORDER, get_session
+from apps.traces.selectors import TURN_ORDER, get_session
 from apps.traces.spans import span_id_of
 from apps.traces.views.session import TURNS_A_PAGE
 
@@ -39,16 +39,11 @@ def feedback_list(request: WorkspaceRequest) -> HttpResponse:
     reach, wanted = Reach.of(request.actor, request.workspace), _wanted(request)
     found = entries.entries(reach, request.user, wanted)
     page = entries.entry_page(found, request.GET.get("cursor"), PAGE_SIZE)
-    workflows = Label.objects.filter(workspace=request.workspace, kind=Label.Kind.WORKFLOW)
-    names = workflows.values_list("name", flat=True).distinct().order_by("name")[:MOST_OPTIONS]
     context = {
         "page": page,
         "rows": [(entries.FeedbackOut.of(row), title_of(row)) for row in page],
         "wanted": wanted,
         "is_filtered": bool(wanted.model_fields_set),
-        "workflows": names if reach.is_whole else [],
-        "workflow": wanted.workflow
-        and entries.workflow_is(wanted.workflow).in_words(request.workspace.id),
     }
     return render(request, "feedback/entries.html", context)
 

@@ -13,10 +13,11 @@ from apps.accounts.models import Capability
 from apps.agents.providers import providers_of
 from apps.benchmarks import services as benchmark_services
 from apps.benchmarks.models import Benchmark
-from apps.benchmarks.selectors import benchmarks, datasets_of
+from apps.benchmarks.selectors import benchmarks, datasets_of, with_workflows, workflows_of
 from apps.core.forms import errors_on, posted
 from apps.core.pages import go_to, render_page
 from apps.core.paging import keyset_page
+from apps.datasets.tagging import page_filter
 from apps.runs import charts, forms, selectors, services
 from apps.runs.estimate import estimate
 from apps.runs.headline import briefs
@@ -26,12 +27,17 @@ from apps.runs.headline import briefs
 @require_GET
 def evaluation_list(request: WorkspaceRequest) -> HttpResponse:
     found = benchmarks(request.workspace).filter(name__icontains=request.GET.get("q", ""))
-    page = keyset_page(found, order=["-id"], cursor=request.GET.get("cursor"))
+    given = request.GET.get("workflow", "")
+    found = found.filter(page_filter(request.actor, request.workspace, given, "links__dataset"))
+    page = keyset_page(found.distinct(), order=["-id"], cursor=request.GET.get("cursor"))
     latest = selectors.runs(request.workspace).filter(
         benchmark__in=page.items, number=F("benchmark__run_count")
     )
     by_evaluation = {brief.run.benchmark_id: brief for brief in briefs(latest)}
-    rows = [(benchmark, by_evaluation.get(benchmark.id)) for benchmark in page]
+    rows = [
+        (each, workflows_of(each), by_evaluation.get(each.id))
+        for each in with_workflows(page.items)
+    ]
     return render_page(request, "runs/evaluations.html", {"page": page, "rows": rows}, "results")
 
 
@@ -46,6 +52,7 @@ def history(request: WorkspaceRequest, evaluation_id: UUID) -> HttpResponse:
     context = {
         "benchmark": benchmark,
         "datasets": datasets_of(benchmark),
+        "workflows": lambda: workflows_of(benchmark),
         "page": page,
         "rows": rows,
         "is_live": any(not run.finished_at for run in page),

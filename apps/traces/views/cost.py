@@ -8,7 +8,7 @@ from apps.accounts.models import Capability
 from apps.core.spreadsheets import download
 from apps.traces import exports, selectors
 from apps.traces.charts import cost_charts
-from apps.traces.conditions import METADATA, field_name
+from apps.traces.conditions import METADATA, check_on, field_name, is_on
 from apps.traces.figures import SPLITS, Figures, Report
 from apps.traces.filters import TraceFilter
 from apps.traces.views.filtering import filter_bar, filtered
@@ -19,6 +19,7 @@ PERCENTILES = {"p50": "Median", "p95": "95th", "p99": "99th"}
 
 def _report(request: WorkspaceRequest, wanted: TraceFilter) -> Report:
     split = request.GET.get("split") or "agent"
+    check_on(request.actor, split)
     return Report(wanted, "" if split == "none" else split)
 
 
@@ -31,10 +32,11 @@ def cost(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     whole = report.over_time()
     total, groups = Figures.sum(whole), report.groups(LISTED_GROUPS) if report.split else {}
     metadata = sorted(key for key in selectors.recent_facets(wanted) if key.startswith(METADATA))
+    splits = [key for key in (*SPLITS, *metadata) if is_on(request.actor, key)]
     context = filter_bar(request, wanted) | {
         "report": report,
         "split_name": field_name(report.split),
-        "splits": [("none", "Nothing"), *((key, field_name(key)) for key in (*SPLITS, *metadata))],
+        "splits": [("none", "Nothing"), *((key, field_name(key)) for key in splits)],
         "total": total,
         "groups": [
             (name, each, each.known_cost / (total.known_cost or 1)) for name, each in groups.items()

@@ -15,14 +15,24 @@ from apps.accounts.access import View, WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
 from apps.core.errors import ApiError
 from apps.traces import selectors
-from apps.traces.conditions import FACETS, LABELS, METADATA, NUMBERS, field_name
+from apps.traces.conditions import (
+    FACETS,
+    LABELS,
+    METADATA,
+    NO_WORKFLOW,
+    NUMBERS,
+    WORKFLOW,
+    check_on,
+    field_name,
+    is_on,
+)
 from apps.traces.filters import TraceFilter
 from apps.traces.models import Source
 from apps.traces.periods import PRESETS
 from apps.traces.reach import Reach
 
 KEPT = ("q", "f", "period", "from", "to", "source", "split", "latency")
-MENUS = ("agent", "model", "user", "environment")
+MENUS = (WORKFLOW, "agent", "model", "user", "environment")
 
 
 def reach_of(request: WorkspaceRequest) -> Reach:
@@ -51,6 +61,7 @@ def filtered(default_period: str) -> Callable[[View], View]:
                 wanted = TraceFilter.from_page(
                     reach_of(request), request.GET, default=default_period
                 )
+                check_on(request.actor, *(each.field for each in wanted.conditions))
                 return view(request, wanted, **arguments)
             except (ValidationError, ApiError) as error:
                 template = "traces/bad_filter.html" + "#problem" * bool(request.htmx)
@@ -78,7 +89,7 @@ def filter_bar(request: WorkspaceRequest, wanted: TraceFilter) -> dict[str, Any]
         "zone": timezone.get_current_timezone_name(),
         "state": state.urlencode(),
         "kept": [(name, value) for name, values in state.lists() for value in values],
-        "menus": [(field, FACETS[field]) for field in MENUS],
+        "menus": [(field, field_name(field)) for field in MENUS if is_on(request.actor, field)],
         "periods": [(name, link(period=[key], **no_range)) for key, name in PRESETS.items()],
         "sources": [
             (name, link(source=[key])) for key, name in (*Source.choices, ("all", "Everything"))
@@ -102,6 +113,7 @@ def filter_bar(request: WorkspaceRequest, wanted: TraceFilter) -> dict[str, Any]
 def options(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     """The inside of a menu: a field's values, or with no field, the other fields."""
     field, on_cost = request.GET.get("field", ""), request.GET.get("page") == "cost"
+    check_on(request.actor, field)
     context = filter_bar(request, wanted) | {
         "field": field,
         "name": field_name(field),
@@ -120,5 +132,6 @@ def options(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     elif field not in NUMBERS:
         known = selectors.options_of(wanted, field)
         recent = selectors.recent_facets(wanted).get(field, []) if known is None else []
-        context["values"] = known or [(value, value) for value in recent]
+        first = [(NO_WORKFLOW.lower(), NO_WORKFLOW)] * (field == WORKFLOW)
+        context["values"] = first + (known or [(value, value) for value in recent])
     return render(request, "traces/filters.html#options", context)

@@ -53,10 +53,10 @@ def session_detail(request: WorkspaceRequest, session_id: UUID) -> HttpResponse:
     }
     if request.htmx:
         return render(request, "traces/session.html#rows", context)
-    labels = selectors.labels_of([session])[session.id]
+    labels = selectors.labels_of(request.actor, [session])[session.id]
     context |= _panel(request, chosen) | {
         "exchanges": found,
-        "labels": labels,
+        "labels": selectors.without_blanks(labels),
         "unpriced": selectors.unpriced_in(session),
         "facets": [facet.split("=", 1) for facet in session.facets],
         "earlier": max(first - TURNS_A_PAGE, 0) if first else None,

@@ -32,11 +32,11 @@ def chosen_sessions(request: WorkspaceRequest, wanted: TraceFilter) -> QuerySet[
 @filtered("90d")
 def session_list(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     page = selectors.session_page(wanted, request.GET.get("cursor"), PAGE_SIZE)
-    labels = selectors.labels_of(page)
+    labels = selectors.labels_of(request.actor, page)
     count, is_capped = selectors.capped_count(wanted.sessions())
     context = filter_bar(request, wanted) | {
         "page": page,
-        "rows": [(session, labels[session.id]) for session in page],
+        "rows": [(session, selectors.without_blanks(labels[session.id])) for session in page],
         "count": count,
         "is_capped": is_capped,
         "has_none": not (page or wanted.reach.sessions().filter(wanted.scope).exists()),
@@ -67,7 +67,7 @@ def export(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponseBase:
     audit.record(request.actor, "traces.exported", request.workspace.name, after=chosen)
     if as_otlp:
         return download("traces.jsonl", exports.sessions_as_otlp(sessions))
-    return download("sessions.csv", exports.sessions_as_csv(sessions))
+    return download("sessions.csv", exports.sessions_as_csv(request.actor, sessions))
 
 
 @workspace_access(Capability.READ_TRACES)

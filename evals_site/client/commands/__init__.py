@@ -10,6 +10,7 @@ from evals_site.client.commands import (
     runs,
     scorecards,
     traces,
+    workflow_usage,
     workflows,
 )
 
@@ -43,6 +44,7 @@ COMMANDS = [
         queues,
         judges,
         workflows,
+        workflow_usage,
         monitors,
     )
     for each in vars(module).values()

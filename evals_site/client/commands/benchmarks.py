@@ -12,6 +12,7 @@ from evals_site.client.command import (
     read_text,
     repeated,
 )
+from evals_site.client.commands.datasets import WORKFLOW
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
@@ -52,10 +53,10 @@ def design_fields(options: Options) -> dict[str, Any]:
     }
 
 
-@command("benchmark list", WORKSPACE, example="")
+@command("benchmark list", WORKFLOW, WORKSPACE, example="")
 def list_benchmarks(server: Server, options: Options) -> Any:
     """List evaluations."""
-    return server.get("/benchmarks", **server.scope(options.workspace))
+    return server.get("/benchmarks", workflow=options.workflow, **server.scope(options.workspace))
 
 
 @command("benchmark get", ID, example="BENCHMARK_ID")

@@ -36,6 +36,7 @@ COLUMNS = (
     Argument("--skip-bad-rows", "import the rest, and list them", action="store_true"),
 )
 VERSION = Argument("--version", "default: the draft", metavar="N", type=int)
+WORKFLOW = Argument("--workflow", "its id or name", metavar="W")
 IMPORTED_AT_ONCE = 16 * 1024**2
 
 
@@ -59,10 +60,10 @@ def report_import(imported: dict[str, Any]) -> None:
         say(note)
 
 
-@command("datasets list", WORKSPACE, example="")
+@command("datasets list", WORKFLOW, WORKSPACE, example="")
 def list_datasets(server: Server, options: Options) -> Any:
     """List datasets."""
-    return server.get("/datasets", **server.scope(options.workspace))
+    return server.get("/datasets", workflow=options.workflow, **server.scope(options.workspace))
 
 
 @command("datasets get", ID, example="DATASET_ID")
@@ -75,6 +76,7 @@ def get_dataset(server: Server, options: Options) -> Any:
     "datasets create",
     Argument("--name", "its name", required=True),
     Argument("--description", "what it is for"),
+    repeated("--workflow", "tags it, by id or name", metavar="W"),
     WORKSPACE,
     example="--name Refunds",
 )
@@ -84,6 +86,7 @@ def create_dataset(server: Server, options: Options) -> Any:
         "/datasets",
         name=options.name,
         description=options.description,
+        workflows=options.workflow,
         workspaceId=server.workspace(options.workspace),
     )
 
@@ -133,12 +136,23 @@ def save_version(server: Server, options: Options) -> Any:
     ID,
     Argument("--name", "its new name"),
     Argument("--description", "what it is for"),
+    Argument(
+        "--workflow",
+        "replaces its workflows; give none to clear them",
+        metavar="W",
+        nargs="*",
+        action="extend",
+    ),
     example="DATASET_ID --name Refunds",
 )
 def update_dataset(server: Server, options: Options) -> Any:
-    """Rename or describe a dataset."""
+    """Rename, describe or tag a dataset."""
     return server.write(
-        f"/datasets/{options.id}", "PATCH", name=options.name, description=options.description
+        f"/datasets/{options.id}",
+        "PATCH",
+        name=options.name,
+        description=options.description,
+        workflows=options.workflow,
     )
 
 

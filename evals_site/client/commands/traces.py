@@ -31,11 +31,14 @@ def _condition(text: str) -> dict[str, str]:
     return {"field": match[1], "operator": OPERATORS[match[2]], "value": match[3]}
 
 
-FILTERS = (
+PERIOD = (
     Argument("--from", "ISO 8601; default: 90 days ago", dest="since", metavar="TIME"),
     Argument("--to", "a bare date includes that day", dest="until", metavar="TIME"),
+)
+FILTERS = (
+    *PERIOD,
     Argument("--query", "words that the user or the agent said", metavar="TEXT"),
-    Argument("--workflow", "its id or name", metavar="W"),
+    Argument("--workflow", "its id or name, any, or unclassified", metavar="W"),
     repeated("--filter", "such as agent=support or 'cost>=0.5'", metavar="F", type=_condition),
     Argument("--source", "default: real", choices=("real", "run", "judge", "test", "all")),
     WORKSPACE,
@@ -47,7 +50,7 @@ PAGING = (
 )
 
 
-def _filters(server: Server, options: Options) -> dict[str, Any]:
+def filter_fields(server: Server, options: Options) -> dict[str, Any]:
     return {
         "from": options.since,
         "to": options.until,
@@ -60,7 +63,7 @@ def _filters(server: Server, options: Options) -> dict[str, Any]:
 
 
 def _page(server: Server, path: str, options: Options) -> Any:
-    query = _filters(server, options) | {"cursor": options.cursor}
+    query = filter_fields(server, options) | {"cursor": options.cursor}
     if not options.all:
         return server.get(path, limit=options.limit, **query)
     items = list(server.walk(path, limit=100, **query))
@@ -127,12 +130,12 @@ def import_file(server: Server, options: Options) -> Any:
 @command(
     "traces cost",
     *FILTERS,
-    Argument("--split", "such as agent, model, user or metadata.KEY", metavar="BY"),
+    Argument("--split", "such as agent, model, workflow or metadata.KEY", metavar="BY"),
     example="--from 2027-01-01 --split model",
 )
 def cost(server: Server, options: Options) -> Any:
     """Print spend, tokens, errors and latency by UTC day."""
-    return server.get("/analytics/series", split=options.split, **_filters(server, options))
+    return server.get("/analytics/series", split=options.split, **filter_fields(server, options))
 
 
 @command("filter-options", WORKSPACE, example="")

@@ -1,4 +1,0 @@
-from django.urls import URLPattern
-
-app_name = "workflows"
-urlpatterns: list[URLPattern] = []
