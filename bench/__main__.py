@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import criteria, datasets, review, runs, traces
+from bench import criteria, datasets, monitors, review, runs, traces, workflows
 
 SUITES = {
     "runs": runs.measure,
@@ -10,6 +10,8 @@ SUITES = {
     "traces": traces.measure,
     "datasets": datasets.measure,
     "review": review.measure,
+    "monitors": monitors.measure,
+    "workflows": workflows.measure,
 }
 
 

@@ -58,7 +58,7 @@ def _row(count, repeats):
             ours.append(seconds)
             bare.append(bare_copy(server))
             server.sql(f"TRUNCATE {TABLE} CASCADE")
-        memory = max(each.memory_info().rss for each in server.processes("celery"))
+        memory = max(each.memory_info().rss for each in server.processes("evals_site.celery"))
         size = (server.folder / "tasks.csv").stat().st_size
     ours, bare = map(statistics.median, (ours, bare))
     return [

@@ -7,6 +7,7 @@ from uuid import UUID
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import BigIntegerField, Exists, Func, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import Replace
 from django.http import QueryDict
 from django.urls import reverse
 from django.utils import timezone
@@ -27,6 +28,7 @@ from apps.traces.locks import TURNS_AT_ONCE, lock_turns
 from apps.traces.models import Source, Turn, Unfinished
 from apps.traces.reach import Reach
 from apps.traces.sampling import Lot, sampled
+from apps.workflows.events import when_merged
 
 MOST_AT_ONCE = 200_000
 TOO_MANY = f"That is over {MOST_AT_ONCE:,} answers. Take a sample of them."
@@ -151,6 +153,14 @@ def sample_filter(
 
 def _filter(reach: Reach, query: str, period: str) -> TraceFilter:
     return TraceFilter.from_page(reach, QueryDict(query), default=period)
+
+
+def follow_merge(old: UUID, new: UUID) -> None:
+    rewritten = Replace("trace_query", Value(str(old)), Value(str(new)))
+    Queue.objects.filter(trace_query__contains=str(old)).update(trace_query=rewritten)
+
+
+when_merged.append(follow_merge)
 
 
 @ticker.every(30)

@@ -14,7 +14,7 @@ from apps.accounts.models import Workspace
 from apps.agents.providers import providers_of
 from apps.engine import loop
 from apps.engine.failures import CallError
-from apps.engine.spending.budgets import Payer
+from apps.engine.spending.budgets import ZERO, Payer
 from apps.grading.definitions import Definition
 from apps.grading.grader import Grader
 from apps.monitors.grading import Request, requests_of, store_calls
@@ -36,7 +36,7 @@ class Trial:
     def cost_a_request(self) -> Decimal | None:
         if any(each.unpriced_calls for row in self.rows for each in row.calls):
             return None
-        return sum((row.cost or 0 for row in self.rows), Decimal(0)) / len(self.rows)
+        return sum((row.cost or ZERO for row in self.rows), ZERO) / len(self.rows)
 
     @property
     def cost_a_day(self) -> Decimal | None:

@@ -18,8 +18,8 @@ def reprice(work: Operation) -> Iterator[Progress]:
     return repricing.reprice(Workspace.objects.get(id=work.workspace_id), since)
 
 
-@operation("sample.review")
-def review_sample(work: Operation) -> Iterator[Progress]:
-    from apps.overview.sample.reviews import review_sample
+@operation("sample.finish")
+def finish_sample(work: Operation) -> Iterator[Progress]:
+    from apps.overview.sample.reviews import finish_sample
 
-    return review_sample(Workspace.objects.get(id=work.workspace_id))
+    return finish_sample(Workspace.objects.get(id=work.workspace_id))

@@ -5,3 +5,5 @@ from uuid import UUID
 
 # A workspace's id, and the ids of newly finished turns whose chats have just been filed.
 when_filed: list[Callable[[UUID, list[int]], None]] = []
+# The id of a workflow that is no more, and of the one that it is now part of.
+when_merged: list[Callable[[UUID, UUID], None]] = []

@@ -16,7 +16,7 @@ from apps.accounts.models import Workspace
 from apps.core.text import storable
 from apps.traces.conditions import NO_WORKFLOW
 from apps.traces.models import UNCLASSIFIED, SavedView
-from apps.workflows import selectors, versions
+from apps.workflows import events, selectors, versions
 from apps.workflows.labelling import labels, on_same_chat
 from apps.workflows.models import Decision, Workflow
 
@@ -120,6 +120,8 @@ def merge(*, actor: Actor, workflow: Workflow, into: Workflow) -> None:
     SavedView.objects.within(into.workspace).filter(query__contains=str(workflow.id)).update(
         query=Replace("query", Value(str(workflow.id)), Value(str(into.id)))
     )
+    for listener in events.when_merged:
+        listener(workflow.id, into.id)
     workflow.examples, workflow.agents, workflow.skills = [], [], []
     workflow.archived_at, workflow.merged_into = timezone.now(), into
     workflow.save()

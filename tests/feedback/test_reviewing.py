@@ -343,3 +343,10 @@ def test_a_longer_queue_takes_no_more_queries(
             url, FINE, headers={"HX-Request": "true", "HX-Target": "rating"}
         )
     assert f"Answer 2 of {size}" in reply.text
+
+
+def test_a_queue_follows_a_workflow_that_is_merged(new_queue, api):
+    old, new = (api.write("/workflows", {"name": name})["id"] for name in ("Old", "New"))
+    Queue.objects.filter(id=new_queue().id).update(trace_query=f"f=workflow%3D{old}")
+    api.write(f"/workflows/{old}/merge", {"intoId": new}, 200)
+    assert Queue.objects.get().trace_query == f"f=workflow%3D{new}"

@@ -61,7 +61,7 @@ def test_kills_change_no_result_and_repeat_only_what_was_not_stored(server, mode
     for kill in range(1, KILLS + 1):
         wait_for(lambda kill=kill: len(set(answered)) > 2 * TASKS * kill / (KILLS + 2), 90)
         time.sleep(rng.random() / 5)
-        victim = ("celery", "postgres", "celery", "")[kill % 4]
+        victim = ("evals_site.celery", "postgres", "evals_site.celery", "")[kill % 4]
         stored = server.sql(STORED, run)
         server.kill(victim)
         safe = {(("strong", "weak")[cell], f"What is {task - 1} + 1?") for cell, task in stored}
@@ -82,7 +82,7 @@ def test_kills_change_no_result_and_repeat_only_what_was_not_stored(server, mode
 def test_an_attempt_that_kills_its_worker_is_blamed_and_its_neighbours_are_not(server, models):
     def reply(request):
         if "is 7 " in request.prompt:
-            server.kill("celery")
+            server.kill("evals_site.celery")
             # As if the ten seconds of its lease had passed.
             server.sql("UPDATE runs_lease SET expires_at = now()")
         return Reply(add_up(request), delay=0.2)

@@ -38,7 +38,9 @@ def test_a_second_launcher_on_the_same_folder_is_refused(server):
     assert "already running" in done.stderr
 
 
-@pytest.mark.parametrize("victim", ["celery", "postgres", ""], ids=["worker", "database", "all"])
+@pytest.mark.parametrize(
+    "victim", ["evals_site.celery", "postgres", ""], ids=["worker", "database", "all"]
+)
 def test_a_run_finishes_by_itself_after_kill_9(server, models, victim):
     models["slow"] = lambda request: Reply(add_up(request), delay=0.05)
     models["judge"] = Reply(verdict(), delay=0.05)

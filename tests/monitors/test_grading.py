@@ -191,7 +191,7 @@ def test_a_fall_and_its_recovery_each_send_one_alert(slip, models, settings, mai
     Monitor.objects.update(name="<!channel>", encrypted_webhook=hook, emails=["team@example.com"])
     assert slip(30, "rude", session="one angry chat") == []
     assert slip(10, "rude") == slip(10, "rude") == ["fell"]
-    assert slip(160, "Hi") == ["fell", "recovered"]
+    assert slip(230, "Hi") == ["fell", "recovered"]
     fell, recovered = (each.body["text"] for each in models.asked(""))
     assert fell.startswith("&lt;!channel&gt;: the pass rate fell to 0.0%")
     assert ("recovered" in recovered, len(mailoutbox)) == (True, 2)

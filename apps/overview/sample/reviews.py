@@ -15,10 +15,11 @@ from apps.feedback.answers import evidence_of
 from apps.feedback.models import Calibration, Feedback, Queue, Scorecard
 from apps.feedback.questions import Option, Question
 from apps.overview.sample import programs, shop
+from apps.overview.sample.live_work import add_workflows
 from apps.overview.sample.workspace import COURTEOUS, JUDGE_MODEL
 from apps.runs.models import Run
 from apps.traces.conversation import exchanges
-from apps.traces.models import Source, Turn
+from apps.traces.models import Source, Turn, Unfinished
 from apps.traces.sampling import sampled
 
 STEPS = ("No figure is given", "A figure alone", "A figure and its sum", "Every rule is named")
@@ -42,13 +43,16 @@ QUESTIONS = (
 AMOUNT = re.compile(r"\*\*(.+)\*\*")
 
 
-def review_sample(workspace: Workspace) -> Iterator[Progress]:
+def finish_sample(workspace: Workspace) -> Iterator[Progress]:
+    """What must wait for the workers' part."""
+    unfinished = Unfinished.objects.filter(workspace_id=workspace.id)
     runs = Run.objects.within(workspace).filter(benchmark__name="Refund clerks")
-    while runs.filter(finished_at=None).exists():
+    while runs.filter(finished_at=None).exists() or unfinished.exists():
         yield Progress(0, 0)
         time.sleep(0.5)
     with transaction.atomic():
         if not Queue.objects.within(workspace).exists():
+            add_workflows(workspace)
             _give_feedback(workspace)
             _review(runs.latest("number"))
 
@@ -63,7 +67,9 @@ def _give_feedback(workspace: Workspace) -> None:
         given = giving.give(
             workspace=workspace, subject=subject, giver=each.turn.user_id, said=said
         )
-        Feedback.objects.filter(id=given.feedback.id).update(created_at=each.turn.ended_at)
+        Feedback.objects.filter(id=given.feedback.id).update(
+            created_at=each.turn.ended_at, updated_at=each.turn.ended_at
+        )
 
 
 def _review(run: Run) -> None:

@@ -19,6 +19,7 @@ from apps.grading.definitions import ExactMatch, LlmJudge
 from apps.overview.sample import shop
 from apps.overview.sample.bookkeeping import evaluate_bookkeepers
 from apps.overview.sample.chats import month_of_chats
+from apps.overview.sample.live_work import add_monitor
 from apps.overview.sample.skill import evaluate_skill
 from apps.runs.services import RunOptions, start_run
 from apps.traces.intake import take_in
@@ -54,9 +55,10 @@ def add_sample_workspace() -> None:
         if switches().task_engine != Deployment.TaskEngine.PLAIN:
             evaluate_skill(_evaluate_clerks(workspace))
             evaluate_bookkeepers(workspace)
+            add_monitor(workspace, COURTEOUS, JUDGE_MODEL)
             start_operation(
-                "sample.review",
-                "Rate the sample's answers",
+                "sample.finish",
+                "Finish the sample workspace",
                 workspace_id=workspace.id,
                 user_id=None,
             )
