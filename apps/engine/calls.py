@@ -17,7 +17,8 @@ from apps.core.messages import ToolCall
 from apps.core.text import storable
 from apps.engine.arguments import stored_arguments
 from apps.engine.clients import client_for
-from apps.engine.failures import CallError, Cause, explain_failure, was_free
+from apps.engine.failures import CallError, Cause, GaveUpError, explain_failure, was_free
+from apps.engine.limits.gate import Visit, caller, gate_of
 from apps.engine.prompts import Prompt
 from apps.engine.recording import Recording
 from apps.engine.spending.budgets import ZERO, Payer
@@ -53,10 +54,12 @@ class Reply:
 async def call_model(
     model: Model, prompt: Prompt, recording: Recording, patience: Patience
 ) -> Reply:
+    visit = Visit(caller.get(recording.workspace_id), patience.longest_wait)
+
     async def call() -> Reply:
         async with (
             _cover(model, prompt, recording.payer) as cover,
-            _provider_limit(model.provider),
+            gate_of(model.provider).passage(visit),
             worker_limit(),
         ):
             return await _try_once(model, prompt, recording, patience.timeout, cover)
@@ -77,6 +80,8 @@ async def with_retries(call: Callable[[], Awaitable[T]], patience: Patience) -> 
     while True:
         try:
             return await call()
+        except GaveUpError:
+            raise
         except CallError as error:
             tries += 1
             if error.cause is not Cause.OUTAGE or patience.tries == 1:
@@ -85,10 +90,10 @@ async def with_retries(call: Callable[[], Awaitable[T]], patience: Patience) -> 
             # The jitter keeps calls that were refused together from coming back together.
             delay = error.retry_after * random.uniform(1, 1.2) if error.retry_after else backoff
             if tries >= (patience.invited_tries if error.retry_after else patience.tries):
-                raise CallError(error.cause, f"{error} (gave up after {tries} tries)") from None
+                raise GaveUpError(error.message, f"gave up after {tries} tries") from None
             if waited + delay > patience.longest_wait:
                 reason = f"gave up: it would take over {patience.longest_wait:g} s of waiting"
-                raise CallError(error.cause, f"{error} ({reason})") from None
+                raise GaveUpError(error.message, reason) from None
         waited += delay
         await asyncio.sleep(delay)
 
@@ -97,12 +102,6 @@ async def with_retries(call: Callable[[], Awaitable[T]], patience: Patience) -> 
 def worker_limit() -> asyncio.Semaphore:
     # It admits in order of arrival, so a huge run cannot starve a small one.
     return asyncio.Semaphore(settings.WORKER_CONCURRENCY)
-
-
-@cache
-def _provider_limit(provider: ProviderConfig) -> AbstractAsyncContextManager[None]:
-    limit = provider.max_concurrency
-    return asyncio.Semaphore(limit) if limit else nullcontext()
 
 
 async def _try_once(

@@ -22,6 +22,17 @@ class CallError(Exception):
         self.cause, self.message, self.retry_after = cause, message, retry_after
 
 
+class ThrottledError(CallError):
+    """A 429 that is not about a spent quota."""
+
+
+class GaveUpError(CallError):
+    """An outage that has been waited on for long enough."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(Cause.OUTAGE, f"{message} ({reason})")
+
+
 def explain_failure(model: Model, error: Exception) -> CallError:
     from pydantic_ai import exceptions as kinds
 
@@ -48,7 +59,8 @@ def explain_failure(model: Model, error: Exception) -> CallError:
     said = model.provider.without_secret(said)
     what = f"answered {status}" if status else "failed"
     message = f"{model} {what}: {excerpt(storable(said), 600)}"
-    return CallError(cause, message, getattr(error, "retry_after", None))
+    kind = ThrottledError if status == 429 and cause is Cause.OUTAGE else CallError
+    return kind(cause, message, getattr(error, "retry_after", None))
 
 
 def was_free(error: BaseException) -> bool:

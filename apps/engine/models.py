@@ -29,3 +29,13 @@ class Share(models.Model):
     settled = Exact()
     reserved = Exact()  # For calls under way. If the process falls silent, it counts as spent.
     seen_at = models.DateTimeField()
+
+
+class ProviderLoad(models.Model):
+    """What all processes know of one provider's limit. See `limits.sharing`."""
+
+    key = models.TextField(primary_key=True)
+    learned_limit = models.FloatField(null=True)  # From its 429s.
+    episode = models.PositiveIntegerField(default=0)  # Goes up with each backing off.
+    resumes_at = models.DateTimeField(null=True)  # The last backing off, plus any Retry-After.
+    shares = models.JSONField(default=dict)  # By process.

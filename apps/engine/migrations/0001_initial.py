@@ -20,6 +20,16 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='ProviderLoad',
+            fields=[
+                ('key', models.TextField(primary_key=True, serialize=False)),
+                ('learned_limit', models.FloatField(null=True)),
+                ('episode', models.PositiveIntegerField(default=0)),
+                ('resumes_at', models.DateTimeField(null=True)),
+                ('shares', models.JSONField(default=dict)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Budget',
             fields=[
                 ('key', models.TextField(primary_key=True, serialize=False)),

@@ -1,6 +1,7 @@
 """A worker's side of the database: its lease, the attempts it claims, the results it writes."""
 
 import json
+import math
 import time
 from collections.abc import Collection, Sequence
 from enum import IntEnum
@@ -16,6 +17,7 @@ from django.utils import timezone
 from apps.agents.providers import providers_of
 from apps.agents.recorded import RecordedAnswers
 from apps.core.bulk import copy_rows, update_rows
+from apps.core.jobs import live_workers
 from apps.datasets.models import Revision
 from apps.engine.agents.answers import Answerer
 from apps.grading.definitions import Definition
@@ -87,6 +89,8 @@ class Ledger:
         self._shared_criteria = {each.dataset_id: each.criteria for each in run.graded_by()}
         self._criteria: dict[tuple[UUID, str], list[tuple[int, Definition]]] = {}
         self._batches = 0
+        self._left = run.total - run.done - run.parked
+        self._count_workers()
 
     def _read_payer(self) -> None:
         """Here, since the event loop may not query; and again, since caps and months change."""
@@ -94,6 +98,17 @@ class Ledger:
             Run.objects.select_related("workspace").defer("summary").get(id=self.run.id).payer
         )
         self._payer_read_at = time.monotonic()
+
+    def _count_workers(self) -> None:
+        """Those that the run has room for, whether or not they have joined it yet."""
+        room = math.ceil(self.run.concurrency / self.lease.slots)
+        self._workers = min(room, live_workers().count()) if room > 1 else 1
+
+    def fair_lead(self, wanted: int) -> int:
+        """How far to claim ahead. The last two rounds go to whichever worker has a slot free."""
+        if self._workers <= 1:
+            return wanted
+        return max(0, min(wanted, self._left // self._workers - 2 * self.lease.slots))
 
     def answerers(self) -> list[Answerer | RecordedAnswers]:
         """None are needed where only grading is left, as the agent may be gone by then."""
@@ -143,7 +158,11 @@ class Ledger:
             going.update(stop_reason=StopReason.DECIDED, decided_at_attempt=last)
         if time.monotonic() - self._payer_read_at > PAYER_KEPT_SECONDS:
             self._read_payer()
-        reason, error = run.values_list("stop_reason", "error").get()
+            self._count_workers()
+        reason, error, done, parked = run.values_list(
+            "stop_reason", "error", "done", "parked"
+        ).get()
+        self._left = self.run.total - done - parked
         self._batches += 1
         return Order.HALT if error else ORDERS.get(reason, Order.HALT)
 
@@ -223,7 +242,7 @@ class Ledger:
     def _job(self, id: int, cell: int, dataset: UUID, own: str, packed: str, *rest: Any) -> Job:
         graded, tool_calls, output_files, *task = json.loads(packed)
         spec, criteria = self.run.specs[cell // self.run.repeats], self._criteria_of(dataset, own)
-        verdicts = {criterion: Verdict(*said, "") for criterion, *said in graded or ()}
+        verdicts = {each: Verdict(score, passed, "") for each, score, passed in graded or ()}
         crashes, *resumed = rest
         return Job(
             id,

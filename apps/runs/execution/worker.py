@@ -14,6 +14,7 @@ from apps.core.jobs import ticker
 from apps.engine.calls import Patience
 from apps.engine.database import in_database
 from apps.engine.failures import CallError
+from apps.engine.limits.gate import caller
 from apps.engine.spending.teller import CapReachedError, teller
 from apps.grading.grader import Grader
 from apps.runs.execution.exported_spans import SpanWait
@@ -35,6 +36,7 @@ SILENCE_SECONDS = 300
 
 async def work_on(run_id: UUID) -> None:
     """Returns when the run has nothing left for this worker."""
+    caller.set(run_id)
     if ledger := await in_database(lambda: Ledger.open(run_id)):
         await RunWorker(ledger).work()
 
@@ -89,7 +91,8 @@ class RunWorker:
         jobs, self.unwritten = self.unwritten, []
         # A run that may be decided at any moment does not work far ahead of its results.
         ahead = 0 if self.run.stop_when_decided else self.slots + 2 * len(jobs)
-        wanted = min(MOST_WAITING, ahead) + self.slots - len(self.in_flight) - len(self.waiting)
+        ahead = self.ledger.fair_lead(min(MOST_WAITING, ahead))
+        wanted = ahead + self.slots - len(self.in_flight) - len(self.waiting)
         # Claiming first keeps the slots busy during the write. A stopped run yields nothing.
         if wanted > 0 and self.order is Order.GO_ON and not self.has_suspects:
             held = list(self.held)
