@@ -1,4 +1,28 @@
+import re
+from typing import Any
+
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from evals_site.launcher.data_folder import need_scale_extra
+
+
+def broker_at(url: str, database_url: str) -> tuple[str, dict[str, Any]]:
+    """Celery's address and transport options for CELERY_BROKER_URL."""
+    if url in ("", "pgmq://"):
+        return "pgmq://database", {
+            "conn_string": pgmq_connection_string(database_url),
+            "init_extension": False,
+            "use_notify": True,
+            "notify_throttle_interval_ms": 0,
+            "wait_time_seconds": 0,
+            "pool_size": 4,
+            "pool_timeout": 5,
+        }
+    url = re.sub("^valkey", "redis", url)
+    if not url.startswith(("redis", "sentinel")):
+        return url, {}
+    need_scale_extra("redis", "CELERY_BROKER_URL")
+    return url, {"socket_connect_timeout": 2, "socket_timeout": 5, "socket_keepalive": True}
 
 
 def pgmq_connection_string(database_url: str) -> str:

@@ -13,7 +13,8 @@ app.autodiscover_tasks()
 app.set_default()
 
 
-@signals.worker_ready.connect
+# Not on `worker_ready`, which never comes while the broker is down.
+@signals.celeryd_after_setup.connect
 def start_tick(**_: Any) -> None:
     from apps.core.jobs import ticker
 

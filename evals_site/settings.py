@@ -8,8 +8,9 @@ from urllib.parse import unquote, urlsplit
 import dj_database_url
 import django_stubs_ext
 
-from evals_site.broker import pgmq_connection_string
+from evals_site.broker import broker_at
 from evals_site.launcher import data_folder
+from evals_site.storage import storage_at
 
 django_stubs_ext.monkeypatch()
 
@@ -44,6 +45,7 @@ CSRF_COOKIE_NAME = "evals_csrf"
 
 # Where workers reach the sample models that the web process serves. The launcher sets it.
 SAMPLE_MODELS_URL = os.environ.get("EVALS_SAMPLE_MODELS_URL", "")
+RUNS_APART = "EVALS_RUNS_APART" in os.environ  # Set by `evals-site web` and `worker`.
 WORKER_CONCURRENCY = int(os.environ.get("EVALS_WORKER_CONCURRENCY", "512"))
 LONGEST_TRACE_RANGE_DAYS = int(os.environ.get("EVALS_TRACE_RANGE_DAYS", "90"))
 EMBEDDING_MODEL = os.environ.get("EVALS_EMBEDDING_MODEL") or "Xenova/all-MiniLM-L6-v2"
@@ -133,20 +135,16 @@ CACHES = {
     "default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "core_cache"}
 }
 
-QUEUE_IN_DATABASE = os.environ.get("CELERY_BROKER_URL", "") in ("", "pgmq://")
-CELERY_BROKER_URL = "pgmq://database" if QUEUE_IN_DATABASE else os.environ["CELERY_BROKER_URL"]
-if QUEUE_IN_DATABASE:
-    CELERY_BROKER_TRANSPORT_OPTIONS = {
-        "conn_string": pgmq_connection_string(DATABASE_URL),
-        "init_extension": False,
-        "use_notify": True,
-        "notify_throttle_interval_ms": 0,
-        "wait_time_seconds": 0,
-        "pool_size": 4,
-        "pool_timeout": 5,
-    }
+CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS = broker_at(
+    os.environ.get("CELERY_BROKER_URL", ""), DATABASE_URL
+)
+# Celery would take the variable itself, as it was written, over the setting above.
+CELERY_BROKER_READ_URL = CELERY_BROKER_WRITE_URL = CELERY_BROKER_URL
+QUEUE_IN_DATABASE = CELERY_BROKER_URL == "pgmq://database"
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
+# No task is acknowledged late, so this cancels none. Unset, it warns whenever the broker goes.
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_POOL = "threads"
@@ -216,7 +214,7 @@ TIME_ZONE = "UTC"
 
 MEDIA_ROOT = DATA_DIR / "files"
 STORAGES = {
-    "default": {"BACKEND": "apps.core.stored_files.DurableStorage"},
+    "default": storage_at(os.environ.get("EVALS_STORAGE_URL", "")),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 

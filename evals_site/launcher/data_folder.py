@@ -5,6 +5,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,6 +18,11 @@ LONGEST_SOCKET_PATH = 103
 
 class LaunchError(Exception):
     """Something that the person starting the server can put right."""
+
+
+def need_scale_extra(module: str, variable: str) -> None:
+    if not find_spec(module):
+        raise LaunchError(f"This {variable} needs an extra: pip install 'evals-site[scale]'")
 
 
 def location() -> Path:

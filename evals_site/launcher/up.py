@@ -1,60 +1,33 @@
 """`evals-site up`: the database, migrations, the web server and a worker, in the foreground."""
 
-import argparse
 import fcntl
 import http.client
 import os
 import signal
-import socket
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-from evals_site.launcher import data_folder
+from evals_site.launcher import commands, data_folder
+from evals_site.launcher.commands import Address
 from evals_site.launcher.data_folder import LaunchError
 from evals_site.launcher.postgres import private_database
 from evals_site.launcher.processes import Service, end_leftovers
 
 # Marks our children, so that the next launcher can tell them from everyone else's processes.
 OWNER_VARIABLE = "EVALS_LAUNCHED_FOR"
-EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-PYTHON = [sys.executable, "-P", "-m"]
-
-
-@dataclass(frozen=True)
-class Address:
-    host: str
-    port: int
-
-    @property
-    def reachable_host(self) -> str:
-        return EVERY_INTERFACE.get(self.host, self.host)
-
-    @property
-    def url_host(self) -> str:
-        return f"[{self.reachable_host}]" if ":" in self.host else self.reachable_host
-
-    @property
-    def origin(self) -> str:
-        return f"http://{self.url_host}:{self.port}"
 
 
 def up(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="evals-site up", description=__doc__)
-    parser.add_argument("--demo", action="store_true", help="add a sample workspace")
-    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
-    parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
-    options = parser.parse_args(arguments)
+    options = commands.web_options("up", __doc__, arguments)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _unwind)
     try:
         _serve(data_folder.location(), Address(options.host, options.port), demo=options.demo)
-    except (LaunchError, OSError) as error:
-        print(error, file=sys.stderr)
-        return 1
+    except OSError as error:
+        raise LaunchError(error) from None
     return 0
 
 
@@ -69,17 +42,20 @@ def _serve(data_dir: Path, address: Address, *, demo: bool) -> None:
     with ExitStack() as stack:
         stack.enter_context(_only_launcher(data_dir))
         end_leftovers(lambda process: process.environ().get(OWNER_VARIABLE) == str(data_dir))
-        listen_on = _free_interface(address)
+        listen_on = commands.free_interface(address)
         services = []
         if not os.environ.get("DATABASE_URL"):
             services.append(stack.enter_context(private_database(data_dir)))
 
         data_folder.address_file(data_dir).write_text(address.origin)
-        options = {"env": _environment(data_dir, address)}
+        ours = dict.fromkeys(("EVALS_DATA_DIR", OWNER_VARIABLE), str(data_dir))
+        options = {"env": commands.web_environment(address) | ours}
         origin = os.environ.get("EVALS_ORIGIN", address.origin).rstrip("/")
-        prepare = [*PYTHON, "evals_site.main", "prepare", origin, *(["--demo"] if demo else [])]
-        web = Service("web server", _web_command(listen_on, address.port), options)
-        worker = Service("worker", _worker_command(), options)
+        prepare = commands.join(origin, demo=demo)
+        if not os.environ.get("DATABASE_URL"):
+            prepare.append("--replace")  # No other machine has a part in the private database.
+        web = Service("web server", commands.web(listen_on, address.port), options)
+        worker = Service("worker", commands.worker(), options)
         preparation = Service("preparation", prepare, options)
         stack.callback(_stop_together, [web, worker, preparation])
 
@@ -110,45 +86,6 @@ def _only_launcher(data_dir: Path) -> Iterator[None]:
                 f"Evals is already running from {data_dir}. Stop it, or set EVALS_DATA_DIR."
             ) from None
         yield
-
-
-def _free_interface(address: Address) -> str:
-    """The host as an IP address. The web server would share a busy port without complaint."""
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        with socket.create_server((address.host, address.port), family=family) as listener:
-            return str(listener.getsockname()[0])
-    except (OSError, OverflowError) as error:
-        raise LaunchError(
-            f"Cannot listen on {address.host}:{address.port}: {error}. Try another --port."
-        ) from None
-
-
-def _environment(data_dir: Path, address: Address) -> dict[str, str]:
-    any_name = address.host in EVERY_INTERFACE and not os.environ.get("EVALS_ORIGIN")
-    return {
-        "EVALS_ALLOWED_HOSTS": "*" if any_name else address.url_host,
-        "EVALS_SAMPLE_MODELS_URL": f"{address.origin}/samples/v1",
-        # Nothing is pickled, so Celery's warning about running as root does not apply.
-        "PYTHONWARNINGS": "ignore:::celery.platforms",
-        **os.environ,
-        "EVALS_DATA_DIR": str(data_dir),
-        OWNER_VARIABLE: str(data_dir),
-    }
-
-
-def _web_command(host: str, port: int) -> list[str]:
-    processes = os.environ.get("EVALS_WEB_PROCESSES") or min(os.cpu_count() or 1, 4)
-    flags = f"--interface wsgi --host {host} --port {port} --workers {processes}"
-    flags += " --blocking-threads 8 --no-ws --log-level error"
-    flags += " --respawn-failed-workers --workers-kill-timeout 5"
-    return [*PYTHON, "granian", *flags.split(), "evals_site.wsgi:application"]
-
-
-def _worker_command() -> list[str]:
-    flags = "--quiet --app evals_site.celery worker"
-    flags += " --without-gossip --without-mingle --without-heartbeat"
-    return [*PYTHON, "celery", *flags.split()]
 
 
 def _stop_together(services: list[Service]) -> None:

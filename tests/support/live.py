@@ -59,10 +59,13 @@ class LiveServer:
         return (self.folder / "up.log").read_text()
 
     def start(self, *flags):
-        command = [PROGRAMS / "evals-site", "up", "--port", str(self.port), *flags]
+        self.launch("up", "--port", str(self.port), *flags)
+        wait_for(self.is_healthy, 180)
+
+    def launch(self, *arguments):
+        command = [PROGRAMS / "evals-site", *arguments]
         with (self.folder / "up.log").open("a") as log:
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
-        wait_for(self.is_healthy, 180)
 
     def is_healthy(self):
         assert self.process.poll() is None, self.log
@@ -131,7 +134,8 @@ class LiveServer:
         return reply.json()
 
     def sql(self, statement, *values):
-        with psycopg.connect(data_folder.database_url(self.data_dir), autocommit=True) as database:
+        url = self.environment.get("DATABASE_URL") or data_folder.database_url(self.data_dir)
+        with psycopg.connect(url, autocommit=True) as database:
             cursor = database.execute(statement, values or None)
             return cursor.fetchall() if cursor.description else None
 

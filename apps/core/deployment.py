@@ -1,0 +1,49 @@
+"""Makes sure that all processes on one database have the same secret key and the same files."""
+
+import secrets
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import connection, transaction
+from django.utils.crypto import salted_hmac
+
+# Lies among the files, so a copy of them all is known for the same storage.
+MARKER = "deployment-id"
+IF_MEANT = "If you mean to change it, stop every process and run `evals-site join --replace`."
+
+
+@transaction.atomic
+def join(*, replace: bool) -> None:
+    """The first process records what it has, and so does one that is told to `replace` it."""
+    key = salted_hmac("deployment", "", algorithm="sha256").hexdigest()
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('join'))")
+        # Not a model, since a process that does not belong must not get as far as migrating.
+        cursor.execute("CREATE TABLE IF NOT EXISTS core_deployment (key text, marker text)")
+        cursor.execute("DELETE FROM core_deployment RETURNING key, marker")
+        known = None if replace else cursor.fetchone()
+        if known and known[0] != key:
+            raise ImproperlyConfigured(
+                f"EVALS_SECRET_KEY is not the key that this database is used with. {IF_MEANT}"
+            )
+        marker = _mark_storage(expected=known[1] if known else "")
+        cursor.execute("INSERT INTO core_deployment VALUES (%s, %s)", [key, marker])
+
+
+def _mark_storage(*, expected: str) -> str:
+    """Writes the marker even if it is there, to find out now whether writing is allowed."""
+    try:
+        found = ""
+        if default_storage.exists(MARKER):
+            with default_storage.open(MARKER) as file:
+                found = file.read().decode()
+        if not expected or found == expected:
+            marker = found or secrets.token_hex(16)
+            default_storage.save(MARKER, ContentFile(marker.encode()))
+            return marker
+    except Exception as error:  # Each kind of storage has errors of its own.
+        raise ImproperlyConfigured(f"Cannot keep files in EVALS_STORAGE_URL: {error}") from None
+    raise ImproperlyConfigured(
+        f"EVALS_STORAGE_URL is not where this database's files are. {IF_MEANT}"
+    )

@@ -1,0 +1,83 @@
+"""How the web server and a worker are started, whether together or apart."""
+
+import argparse
+import os
+import socket
+import sys
+from dataclasses import dataclass
+
+from evals_site.launcher.data_folder import LaunchError
+
+EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+PYTHON = [sys.executable, "-P", "-m"]
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    @property
+    def reachable_host(self) -> str:
+        return EVERY_INTERFACE.get(self.host, self.host)
+
+    @property
+    def url_host(self) -> str:
+        return f"[{self.reachable_host}]" if ":" in self.host else self.reachable_host
+
+    @property
+    def origin(self) -> str:
+        return f"http://{self.url_host}:{self.port}"
+
+
+def web_options(command: str, description: str, arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog=f"evals-site {command}", description=description)
+    parser.add_argument("--demo", action="store_true", help="add a sample workspace")
+    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+    return parser.parse_args(arguments)
+
+
+def free_interface(address: Address) -> str:
+    """The host as an IP address. The web server would share a busy port without complaint."""
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        with socket.create_server((address.host, address.port), family=family) as listener:
+            return str(listener.getsockname()[0])
+    except (OSError, OverflowError) as error:
+        raise LaunchError(
+            f"Cannot listen on {address.host}:{address.port}: {error}. Try another --port."
+        ) from None
+
+
+def environment(web_origin: str) -> dict[str, str]:
+    return {
+        "EVALS_SAMPLE_MODELS_URL": f"{web_origin}/samples/v1",
+        # Nothing is pickled, so Celery's warning about running as root does not apply.
+        "PYTHONWARNINGS": "ignore:::celery.platforms",
+        **os.environ,
+    }
+
+
+def web_environment(address: Address) -> dict[str, str]:
+    any_name = address.host in EVERY_INTERFACE and not os.environ.get("EVALS_ORIGIN")
+    hosts = "*" if any_name else address.url_host
+    return {"EVALS_ALLOWED_HOSTS": hosts, **environment(address.origin)}
+
+
+def join(origin: str, *, demo: bool) -> list[str]:
+    return [*PYTHON, "evals_site.main", "join", "--origin", origin, *["--demo"] * demo]
+
+
+def web(host: str, port: int) -> list[str]:
+    processes = os.environ.get("EVALS_WEB_PROCESSES") or min(os.cpu_count() or 1, 4)
+    flags = f"--interface wsgi --host {host} --port {port} --workers {processes}"
+    flags += " --blocking-threads 8 --no-ws --log-level error"
+    flags += " --respawn-failed-workers --workers-kill-timeout 5"
+    return [*PYTHON, "granian", *flags.split(), "evals_site.wsgi:application"]
+
+
+def worker() -> list[str]:
+    flags = "--quiet --app evals_site.celery worker"
+    flags += " --without-gossip --without-mingle --without-heartbeat"
+    return [*PYTHON, "celery", *flags.split()]

@@ -1,0 +1,36 @@
+import pytest
+
+from evals_site.broker import broker_at
+from evals_site.launcher import data_folder
+from evals_site.launcher.data_folder import LaunchError
+from evals_site.storage import storage_at
+
+
+def test_a_bucket_or_a_shared_folder_is_read_from_the_url():
+    assert storage_at("s3://id:a%2Fb@evals/x/y/?endpoint=http://s3:9000")["OPTIONS"] == {
+        "bucket_name": "evals",
+        "location": "x/y",
+        "endpoint_url": "http://s3:9000",
+        "access_key": "id",
+        "secret_key": "a/b",
+        "security_token": None,
+    }
+    assert storage_at("s3://evals")["OPTIONS"] == {"bucket_name": "evals"}
+    assert storage_at("file:///mnt/our%20files")["OPTIONS"] == {"location": "/mnt/our files"}
+
+
+@pytest.mark.parametrize(
+    "url", ["evals", "s3://", "s3://id:hush/hush@evals", "s3://evals?endpont=x", "file://here"]
+)
+def test_a_wrong_url_is_explained_without_its_secret(url):
+    with pytest.raises(LaunchError, match="must be s3://") as refusal:
+        storage_at(url)
+    assert "hush" not in str(refusal.value)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr(data_folder, "find_spec", lambda _: None)
+    with pytest.raises(LaunchError, match=r"evals-site\[scale\]"):
+        storage_at("s3://evals")
+    with pytest.raises(LaunchError, match=r"evals-site\[scale\]"):
+        broker_at("valkey://queue", "")
