@@ -6,6 +6,7 @@ from typing import Any
 
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 DEEPEST_JSON = 64
+ERASED = "[erased]"  # What stands where an end user's text was.
 
 
 def storable(text: str) -> str:

@@ -17,6 +17,7 @@ from apps.agents.prices import PriceBook
 from apps.agents.providers import find_model, providers_of
 from apps.benchmarks.selectors import usual_judge_model
 from apps.core.secrets import encrypt
+from apps.engine.spending.budgets import this_month
 from apps.engine.spending.worst_case import rates_of, unpriced
 from apps.grading import library
 from apps.grading.definitions import (
@@ -120,7 +121,7 @@ def _check_models(
         except ValidationError as error:
             problem = f"The criterion “{judge.name}” has no usable model. {error.message}"
             raise ValidationError(problem if judge.model else {"judge_model": problem}) from None
-        if is_capped and rates_of(model, prices) is None:
+        if (is_capped or this_month(workspace.id)) and rates_of(model, prices) is None:
             raise ValidationError({"daily_cap_usd": unpriced(model)})
 
 

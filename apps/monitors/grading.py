@@ -31,6 +31,8 @@ class Request:
     judge_model: str
     verdicts: list[Verdict] = field(default_factory=list)
     calls: list[Recording] = field(default_factory=list)
+    session_ids: dict[str, Any] = field(default_factory=dict)  # By the judge's name.
+    kept: dict[str, list[Any]] = field(default_factory=dict)
 
     @property
     def answer(self) -> str:
@@ -60,29 +62,47 @@ class Request:
         return cost
 
     @property
+    def met_outage(self) -> bool:
+        return any(each.spans and not each.has_replies for each in self.calls)
+
+    @property
     def grades(self) -> list[dict[str, Any]]:
-        sessions = [each.session_id for each in self.calls] or [None] * len(self.verdicts)
         return [
             {"name": criterion.name, "weight": criterion.weight, **vars(verdict)}
-            | {"sessionId": session_id and str(session_id)}
-            | (
-                {"fingerprint": criterion.fingerprint(self.judge_model)}
-                if isinstance(criterion, Judge)
-                else {}
-            )
-            for (criterion, verdict), session_id in zip(self.graded, sessions, strict=False)
+            | {"sessionId": self.session_ids.get(criterion.name)}
+            | ({"fingerprint": self._key(criterion)} if isinstance(criterion, Judge) else {})
+            for criterion, verdict in self.graded
         ]
+
+    def _key(self, criterion: Definition) -> str:
+        return criterion.fingerprint(self.judge_model) if isinstance(criterion, Judge) else ""
 
     def give_up(self, reason: str) -> None:
         self.verdicts = [Verdict.error(reason) for _ in self.criteria]
 
     async def grade(self, grader: Grader, payer: Payer) -> None:
         if not self.has_text:
-            return self.give_up(NO_TEXT)
+            self.give_up(NO_TEXT)
+            return
         for criterion in self.criteria:
-            self.calls.append(Recording(payer, criterion.name))
-            self.verdicts.append(await grader.grade(criterion, self.evidence, self.calls[-1]))
-        return None
+            if key := self._key(criterion):
+                self.verdicts.append(await self._judge(criterion, key, grader, payer))
+            else:
+                free = Recording(payer, criterion.name)
+                self.verdicts.append(await grader.grade(criterion, self.evidence, free))
+
+    async def _judge(self, judge: Definition, key: str, grader: Grader, payer: Payer) -> Verdict:
+        if key in self.kept:
+            *said, self.session_ids[judge.name] = self.kept[key]
+            return Verdict(*said)
+        self.calls.append(recording := Recording(payer, judge.name))
+        verdict = await grader.grade(judge, self.evidence, recording)
+        self.session_ids[judge.name] = session_id = recording.session_id and str(
+            recording.session_id
+        )
+        if verdict.passed is not None:
+            self.kept[key] = [verdict.score, verdict.passed, verdict.reason, session_id]
+        return verdict
 
 
 def requests_of(

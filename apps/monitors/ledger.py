@@ -32,7 +32,7 @@ from apps.traces.spans import sum_known
 State = Result.State
 LEASE_TIME = timedelta(seconds=10)
 RETRY_AFTER = timedelta(minutes=1)
-MOST_TRIES = 5
+MOST_TRIES, OUTAGE_TRIES = 5, 3
 PATIENCE = Patience(timeout=120)
 OUTCOMES = {True: State.PASSED, False: State.FAILED, None: State.ERROR}
 LABELS = {True: "pass", False: "fail", None: "error"}
@@ -77,8 +77,10 @@ class Ledger:
         )
         free = self.results.filter(FREE).exclude(turn_id__any=held).order_by("is_backfill", "id")
         claimed = free.select_for_update(no_key=True, skip_locked=True)
-        if not monitor or not (tries := dict(claimed.values_list("turn_id", "tries")[:count])):
+        rows = claimed.values_list("turn_id", "tries", "kept")[:count] if monitor else ()
+        if not monitor or not (tries := {turn_id: made for turn_id, made, _ in rows}):
             return None
+        kept = {turn_id: verdicts for turn_id, _, verdicts in rows}
         criteria = criteria_of(monitor)
         check_may_run([each.as_json() for each in criteria], monitor.name)
         self.results.filter(turn_id__any=tries).update(
@@ -92,6 +94,7 @@ class Ledger:
             judge_model=monitor.judge_model,
         )
         for request in requests:
+            request.kept = kept[request.turn.id] or {}
             if tries[request.turn.id] >= MOST_TRIES:
                 request.give_up(f"A worker was lost {MOST_TRIES} times while grading this request.")
         grader = Grader(providers_of(monitor.workspace.organization), monitor.judge_model, PATIENCE)
@@ -112,19 +115,43 @@ class Ledger:
         store_calls([each.request for each in ended])
         rows = list(self.mine.filter(turn_id__any=by_turn).select_for_update(no_key=True))
         labelled, judgements = [], []
+        regraded = [row.turn_id for row in rows if row.grades]
         for row in rows:
             end = by_turn[row.turn_id]
+            if end.request.turn.output_span is None and turns[row.turn_id].output_span is not None:
+                end.request.kept.clear()  # The answer came while it was being graded.
+                end = end._replace(is_put_back=True)
             _fill_in(row, end)
             if not (end.is_skipped or end.is_put_back):
                 labelled.append((turns[row.turn_id], LABELS[end.request.passed]))
                 judgements += _judgements(end.request)
-        fields = (*WRITTEN, "tries", "lease_id", "leased_until")
+        fields = (
+            *WRITTEN,
+            "tries",
+            "lease_id",
+            "leased_until",
+            "kept",
+            "lacked_answer",
+            "met_outage",
+        )
         update_rows(Result, fields, [[getattr(row, name) for name in fields] for row in rows])
-        Judgement.objects.bulk_create(judgements)
         graded = [turn for turn, _ in labelled]
+        if regraded:
+            same = Judgement.objects.filter(
+                fingerprint__any={each.fingerprint for each in judgements}
+            )
+            same.filter(turn_id__any=regraded).delete()
+        Judgement.objects.bulk_create(judgements)
         relabel(graded, Label.Kind.MONITOR, monitor.id, monitor.name, labelled)
+        if any(call.has_replies for each in ended for call in each.request.calls):
+            self._retry_outages()
         if judgements and monitor.retry_at and monitor.retry_at < timezone.now():
             Monitor.objects.filter(id=monitor.id).update(problem="", retry_at=None)
+
+    def _retry_outages(self) -> None:
+        """Now that a judge answers. It may be the request that is at fault, so not for ever."""
+        failed = self.results.filter(met_outage=True, graded_at__lt=Now() - RETRY_AFTER)
+        failed.filter(state=State.ERROR).update(state=State.WAITING, met_outage=False)
 
     def put_off(self, problem: str) -> None:
         """Its requests wait, so none is lost to a wrong key."""
@@ -137,6 +164,7 @@ def _fill_in(row: Result, end: Ended) -> None:
     row.cost = sum_known([row.cost, request.cost])
     row.unpriced_calls += sum(each.unpriced_calls for each in request.calls)
     row.lease_id = row.leased_until = None
+    row.kept = request.kept if request.passed is None or end.is_skipped or end.is_put_back else None
     if end.is_put_back:
         row.tries -= 1
     elif end.is_skipped:
@@ -144,7 +172,8 @@ def _fill_in(row: Result, end: Ended) -> None:
     else:
         row.state, row.graded_at = OUTCOMES[request.passed], timezone.now()
         row.score, row.grades = request.score, request.grades
-        row.revision = end.revision if request.has_text else None
+        row.revision, row.lacked_answer = end.revision, request.turn.output_span is None
+        row.met_outage = request.passed is None and request.met_outage and row.tries < OUTAGE_TRIES
 
 
 def _judgements(request: Request) -> list[Judgement]:

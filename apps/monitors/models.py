@@ -1,3 +1,5 @@
+from functools import cached_property
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
@@ -24,6 +26,13 @@ class Monitor(WorkspaceModel):
     encrypted_webhook = models.TextField(blank=True)  # Slack's address is itself the secret.
     emails = ArrayField(models.EmailField(), default=list)
     archived_at = models.DateTimeField(null=True)
+
+    @cached_property
+    def obstacle(self) -> str:
+        targets = self.targets.all()
+        if targets and all(each.workflow and each.workflow.archived_at for each in targets):
+            return "Every workflow that it watches is archived. Restore one, or change its targets."
+        return self.problem
 
 
 class Binding(models.Model):
@@ -77,6 +86,11 @@ class Result(models.Model):
     grades = models.JSONField(null=True)
     cost = Exact(null=True)
     unpriced_calls = models.PositiveIntegerField(db_default=0)
+    # While it has no outcome: the verdicts already paid for, by their judges' fingerprints.
+    kept = models.JSONField(null=True)
+    # It is graded again if a late span brings the answer, or the judge's provider comes back.
+    lacked_answer = models.BooleanField(db_default=False)
+    met_outage = models.BooleanField(db_default=False)
     # Set once alerts have looked at it. They count a session's first grade only.
     is_watched = models.BooleanField(db_default=False)
 
@@ -86,6 +100,7 @@ class Result(models.Model):
             models.Index(fields=["monitor", "at"], include=["state"], name="result_time"),
             models.Index(fields=["monitor", "state", "at"], name="result_state"),
             models.Index(fields=["monitor", "graded_at"], name="result_graded"),
+            models.Index(fields=["monitor"], name="result_outage", condition=Q(met_outage=True)),
             models.Index(
                 fields=["monitor", "is_backfill", "id"],
                 name="result_waiting",

@@ -68,7 +68,7 @@ def described(found: Iterable[Monitor]) -> list[MonitorOut]:
             name=each.name,
             revision=each.revision,
             state="archived" if each.archived_at else "paused" if each.is_paused else "on",
-            problem=each.problem or None,
+            problem=each.obstacle or None,
             is_alerting=each in alerting,
             pass_mark=each.pass_mark,
             targets=[_target(one) for one in sorted(each.targets.all(), key=lambda one: one.id)],

@@ -52,14 +52,12 @@ def _finished(turns: QuerySet[Turn]) -> QuerySet[Turn]:
 
 
 def _queue(monitor: Monitor, turns: QuerySet[Turn], *, is_backfill: bool) -> int:
-    """A request that had no text to grade gets another chance, since a late span may bring it."""
     source, parameters = turns.values("id", "started_at").query.sql_with_params()
     with connection.cursor() as cursor:
         cursor.execute(
-            f"""INSERT INTO {RESULTS} AS old (monitor_id, is_backfill, turn_id, at)
+            f"""INSERT INTO {RESULTS} (monitor_id, is_backfill, turn_id, at)
                 SELECT %s, %s, id, started_at FROM ({source}) turn ORDER BY started_at DESC
-                ON CONFLICT (monitor_id, turn_id) DO UPDATE SET state = 'waiting', tries = 0
-                WHERE old.state = 'error' AND old.revision IS NULL""",
+                ON CONFLICT (monitor_id, turn_id) DO NOTHING""",
             [monitor.id, is_backfill, *parameters],
         )
         return int(cursor.rowcount)
@@ -70,9 +68,24 @@ def queue_requests(workspace_id: UUID, turn_ids: list[int]) -> None:
     for monitor in active_monitors().filter(workspace=workspace_id).prefetch_related("targets"):
         turns = watched(workspace_id, monitor.targets.all()).filter(id__any=turn_ids)
         _queue(monitor, _finished(turns), is_backfill=False)
+        # A grade of no answer was no grade of the answer that a late span has now brought.
+        unanswered = monitor.results.filter(turn_id__any=turn_ids, lacked_answer=True)
+        unanswered.exclude(turn__output_span=None).update(
+            state=Result.State.WAITING, lacked_answer=False, tries=0, kept=None
+        )
 
 
-when_filed.append(queue_requests)  # Only now can a workflow target match.
+def queue_filed(workspace_id: UUID, turn_ids: list[int]) -> None:
+    """A later turn may be the one that files a chat, so the earlier ones get their chance now."""
+    sessions = Turn.objects.filter(id__any=turn_ids).values("session_id")
+    for monitor in active_monitors().filter(workspace=workspace_id).prefetch_related("targets"):
+        if targets := [each for each in monitor.targets.all() if each.workflow_id]:
+            since = Q(id__any=turn_ids) | Q(started_at__gte=monitor.created_at)
+            turns = watched(workspace_id, targets).filter(since, session_id__in=sessions)
+            _queue(monitor, _finished(turns), is_backfill=False)
+
+
+when_filed.append(queue_filed)
 
 
 def _past(monitor: Monitor, since: datetime) -> QuerySet[Turn]:

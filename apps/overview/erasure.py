@@ -12,7 +12,7 @@ from apps.accounts.actors import Actor
 from apps.accounts.models import Workspace
 from apps.core.models import Operation
 from apps.core.operations import Progress, start_operation
-from apps.core.text import counted
+from apps.core.text import ERASED, counted
 from apps.datasets.models import Revision
 from apps.feedback import giving
 from apps.feedback.models import Feedback, Judgement, Rating
@@ -20,8 +20,6 @@ from apps.runs.models import Attempt, Grade, Overrule
 from apps.traces import removal
 from apps.traces.models import Session, Turn
 from apps.workflows.erasing import forget_examples
-
-ERASED = "[erased]"
 
 
 def _pseudonym(user_id: str) -> str:
@@ -84,7 +82,7 @@ def erase(workspace: Workspace, end_user: str, blank_tasks: bool) -> Iterator[Pr
     # Feedback that has not been placed on its turn yet would not go with it.
     traces = Turn.objects.filter(session__in=sessions).values("trace_id")
     giving.remove(Feedback.objects.within(workspace).filter(turn=None, trace_id__in=traces))
-    examples = forget_examples(workspace, sessions)
+    examples = forget_examples(workspace, sessions, removal.stored_names(workspace, end_user))
     for removed in removal.remove_sessions(sessions):
         yield Progress(removed, total)
     removal.forget_user_in_views(workspace, end_user)

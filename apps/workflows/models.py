@@ -13,6 +13,8 @@ class Workflow(WorkspaceModel):
     name = models.CharField(max_length=100)
     description = models.TextField(blank=True)
     examples = ArrayField(models.TextField(), default=list)
+    # By an example's digest, the end users whose words it is. Erasure needs it after retention.
+    example_users = models.JSONField(default=dict)
     # Its rules: every chat of these agents and skills, by the names that traces give them.
     agents = ArrayField(models.TextField(), default=list)
     skills = ArrayField(models.TextField(), default=list)

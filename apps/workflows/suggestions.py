@@ -11,6 +11,7 @@ from apps.accounts.actors import Actor
 from apps.accounts.models import Workspace
 from apps.core.models import Operation
 from apps.core.operations import start_operation
+from apps.core.secrets import digest
 from apps.traces.locks import TURNS_AT_ONCE
 from apps.workflows import taxonomy, versions
 from apps.workflows.filing import pick_varied
@@ -46,14 +47,17 @@ def start_discovery(*, actor: Actor, workspace: Workspace, judge_model: str = ""
 
 def accept(*, actor: Actor, suggestion: Suggestion, name: str = "") -> Workflow:
     workspace, members = suggestion.workspace, suggestion.session_ids
+    examples = _examples(suggestion)
     wanted = taxonomy.Description(
-        name.strip() or suggestion.name, suggestion.description, _examples(suggestion)
+        name.strip() or suggestion.name, suggestion.description, list(examples)
     )
     with transaction.atomic():
         versions.lock(workspace.id)
         if not open_suggestions(workspace).filter(id=suggestion.id).delete()[0]:
             raise ValidationError("This suggestion has been accepted, rejected or replaced.")
         workflow = taxonomy.create(actor=actor, workspace=workspace, wanted=wanted)
+        workflow.example_users = {digest(text): users for text, users in examples.items()}
+        workflow.save(update_fields=["example_users"])
     for start in range(0, len(members), TURNS_AT_ONCE):
         with transaction.atomic():
             versions.lock(workspace.id)
@@ -71,10 +75,12 @@ def reject(*, actor: Actor, suggestion: Suggestion) -> None:
         audit.record(actor, "suggestion.rejected", suggestion.name)
 
 
-def _examples(suggestion: Suggestion) -> list[str]:
+def _examples(suggestion: Suggestion) -> dict[str, list[str]]:
+    """Each with the users who said it."""
     kept = chats(suggestion.workspace_id).filter(id__any=suggestion.session_ids)
     still_there = set(kept.values_list("id", flat=True))
     members = [each for each in suggestion.session_ids if each in still_there]
     typical = members[: max(EXAMPLES, round(len(members) * TYPICAL_SHARE))]
     said = requests_of(pick_varied(suggestion.workspace, typical, EXAMPLES))
-    return [texts[0] for texts in said.values() if texts]
+    users = {each.id: each.facet("user") for each in kept.filter(id__any=said)}
+    return {texts[0]: users.get(id, []) for id, texts in said.items() if texts}

@@ -7,7 +7,7 @@ from typing import Any, Self
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import ManyToOneRel, OuterRef, Value
-from django.db.models.functions import Replace
+from django.db.models.functions import Lower, Replace
 from django.utils import timezone
 
 from apps.accounts import audit
@@ -114,6 +114,9 @@ def merge(*, actor: Actor, workflow: Workflow, into: Workflow) -> None:
         _save(into, replace(Description.of(into), **joined))
     except ValidationError as error:
         raise ValidationError(["Together they are too large.", *error.messages]) from None
+    Workflow.objects.filter(id=into.id).update(
+        example_users=workflow.example_users | into.example_users
+    )
     _merge_decisions(workflow, into)
     _merge_labels(workflow, into)
     _move_references(workflow, into)
@@ -179,7 +182,7 @@ def _check_room(workspace: Workspace) -> None:
 
 def _is_taken(workflow: Workflow, name: str) -> bool:
     others = selectors.workflows(workflow.workspace).exclude(id=workflow.id)
-    return others.filter(name__iexact=name).exists()
+    return others.alias(lower=Lower("name")).filter(lower=Lower(Value(name))).exists()
 
 
 def _save(workflow: Workflow, wanted: Description) -> None:

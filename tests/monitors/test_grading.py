@@ -1,3 +1,4 @@
+import time
 from datetime import timedelta
 from decimal import Decimal
 
@@ -7,8 +8,10 @@ from django.utils import timezone
 from apps.accounts.actors import actor_for
 from apps.core.secrets import encrypt
 from apps.engine import loop
+from apps.engine.calls import Patience
+from apps.engine.spending.teller import teller
 from apps.feedback.models import Judgement
-from apps.monitors import daily_cap, delivery, targeting, watching
+from apps.monitors import daily_cap, delivery, ledger, targeting, watching
 from apps.monitors.models import Monitor, Result, Target
 from apps.monitors.trial import try_monitor
 from apps.monitors.worker import work_on
@@ -208,3 +211,59 @@ def test_a_webhook_that_is_down_gets_the_alert_later(slip, monitor, models, owne
     assert (monitor.alerts.get().undelivered, len(models.asked(""))) == ([], 2)
     watching.accept_rate(actor=actor_for(owner), monitor=monitor)
     assert slip(10, "rude") == ["fell", "closed"]
+
+
+def test_a_verdict_is_paid_for_once_whatever_befalls_the_next(monitor, send, models, owner):
+    Monitor.objects.update(definitions=[JUDGE, JUDGE | {"name": "B", "model": "openai:second"}])
+    send(*chats([1]))
+    for reply, state in (
+        (Reply("Bad key", 401), "waiting"),
+        ("Hmm", "error"),
+        (verdict(), "passed"),
+    ):
+        models["second"] = reply
+        Monitor.objects.update(retry_at=None)
+        targeting.backfill(actor=actor_for(owner), monitor=monitor, since=LONG_AGO)
+        assert grade(monitor) == {1: state}
+    assert (len(models.asked("judge")), Judgement.objects.count()) == (1, 2)
+
+
+def test_an_answer_that_comes_late_is_the_one_graded(monitor, send):
+    send(span(1, {"input.value": "Hello"}))
+    assert grade(monitor) == {1: "passed"}
+    send(span(2, {"output.value": "rude", "openinference.span.kind": "LLM"}, parent=1))
+    assert (grade(monitor), Judgement.objects.get().passed) == ({1: "failed"}, False)
+
+
+def test_requests_that_met_an_outage_are_graded_once_the_judge_is_back(
+    monitor, send, models, monkeypatch
+):
+    monkeypatch.setattr(ledger, "PATIENCE", Patience(tries=1))
+    models["judge"] = Reply("Down", 503)
+    send(*chats([1]))
+    assert grade(monitor) == {1: "error"}
+    Result.objects.update(graded_at=LONG_AGO)
+    models["judge"] = verdict()
+    send(*chats([2]))
+    assert grade(monitor) == {1: "passed", 2: "passed"}
+
+
+def test_a_workflow_target_takes_the_turns_before_the_one_that_filed_the_chat(monitor, send):
+    workflow = Workflow.objects.create(workspace=monitor.workspace)
+    monitor.targets.update(kind="workflow", workflow=workflow)
+    send(*chats([1, 2], session="s", at=time.time() + 1))
+    assert grade(monitor) == {}
+    last = Turn.objects.latest("trace_id")
+    relabel([last], "workflow", workflow.id, "Billing", [(last, "rule")])
+    targeting.queue_filed(monitor.workspace_id, [last.id])
+    assert grade(monitor) == {1: "passed", 2: "passed"}
+
+
+def test_a_cap_that_is_lifted_and_set_again_counts_nothing_twice(monitor, send, workspace):
+    workspace.organization.prices.create(model="judge", input=10, output=0)
+    for number, cap in enumerate((1, None, 1), 1):
+        Monitor.objects.update(daily_cap=cap)
+        send(*chats([number]))
+        grade(monitor)
+        loop.submit(teller.written()).result()
+    assert daily_cap.spent_today(monitor) == Decimal("0.003")

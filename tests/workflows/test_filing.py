@@ -8,12 +8,15 @@ import psutil
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
+from apps.accounts.actors import actor_for
 from apps.accounts.models import Deployment
 from apps.overview.erasure import erase
 from apps.traces import removal
 from apps.traces.models import Label, Session, Turn
+from apps.traces.removal import remove_sessions
 from apps.workflows import decisions, embedder, events, filing, teaching, vectors, worker
-from apps.workflows.models import Meaning, ModelState, Unfiled, Workflow
+from apps.workflows.models import Meaning, ModelState, Suggestion, Unfiled, Workflow
+from apps.workflows.suggestions import accept
 from tests.support import otlp
 from tests.support.factories import finish_turns
 
@@ -270,6 +273,16 @@ def test_a_varied_pick_covers_each_subject(desk, workspace):
         ids,
         [],
     )
+
+
+def test_erasure_finds_a_copied_example_after_retention_took_its_chat(desk, workspace, owner):
+    desk.chat("a", "I am Ada Byron. Refund me", user_id="ada")
+    ids = list(Session.objects.values_list("id", flat=True))
+    found = Suggestion.objects.create(workspace=workspace, name="Refunds", session_ids=ids, size=1)
+    assert accept(actor=actor_for(owner), suggestion=found).examples
+    list(remove_sessions(Session.objects.all()))
+    list(erase(workspace, "ada", False))
+    assert list(Workflow.objects.values_list("examples", "example_users")) == [([], {})]
 
 
 def test_erasing_an_end_user_removes_the_examples_in_their_words(desk, workspace):

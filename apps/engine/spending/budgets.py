@@ -105,6 +105,7 @@ class Tab:
     id: UUID = field(default_factory=new_id)
     settled: Decimal = ZERO
     reserved: Decimal = ZERO
+    stored: Decimal = ZERO  # The part of `settled` that has been written.
 
 
 class Wish(NamedTuple):
@@ -113,11 +114,16 @@ class Wish(NamedTuple):
 
 
 @transaction.atomic
-def exchange(tabs: Mapping[str, Tab], wishes: Sequence[Wish]) -> list[bool | Balance]:
+def exchange(
+    tabs: Mapping[str, Tab], wishes: Sequence[Wish]
+) -> tuple[list[bool | Balance], dict[str, Tab]]:
     """Stores the tabs. A wish is reserved (True), must wait (False), or is more than is left."""
     tabs = {key: replace(tab) for key, tab in tabs.items()}
     locked = Budget.objects.filter(key__any=tabs).order_by("key").select_for_update(no_key=True)
     keys = list(locked.values_list("key", flat=True))  # A cap that was lifted has no row.
+    shares = Share.objects.filter(id__any=[tab.id for tab in tabs.values()])
+    for key in tabs.keys() - set(shares.values_list("budget", flat=True)):
+        tabs[key].settled -= tabs[key].stored  # A cap that is set again has counted that already.
     found = balances(keys, apart_from=[tab.id for tab in tabs.values()])
     answers: list[bool | Balance] = []
     blocked: set[str] = set()  # First come, first served, or a costly call would never start.
@@ -141,9 +147,13 @@ def exchange(tabs: Mapping[str, Tab], wishes: Sequence[Wish]) -> list[bool | Bal
                 tabs[key].reserved += wish.amount
             answers.append(True)
     Share.objects.bulk_create(
-        [Share(budget_id=key, seen_at=Now(), **vars(tabs[key])) for key in keys],
+        [
+            Share(tab.id, key, tab.settled, tab.reserved, Now())
+            for key, tab in tabs.items()
+            if key in keys
+        ],
         update_conflicts=True,
         unique_fields=["id"],
         update_fields=["settled", "reserved", "seen_at"],
     )
-    return answers
+    return answers, tabs

@@ -90,7 +90,10 @@ class Teller:
         wanted = {key for wish in wishes for key in wish.budgets}
         written = {key: replace(self.tabs[key]) for key in self.active | wanted}
         self.active |= wanted
-        answers = await in_database(partial(exchange, written, wishes))
+        answers, stored = await in_database(partial(exchange, written, wishes))
+        for key, tab in stored.items():
+            self.tabs[key].settled += tab.settled - written[key].settled
+            self.tabs[key].stored = tab.settled
         blocked = []
         for (wish, granted), answer in zip(asked, answers, strict=True):
             if granted.done():
