@@ -4,11 +4,11 @@ from apps.core.api import Schema, router
 reads, writes = router("Deployment"), router("Deployment")
 
 
-class Enabled(Schema):
+class EnabledOut(Schema):
     enabled: bool
 
 
-@reads.get("/feedback/enabled", response=Enabled, auth=KeyAuth(None, admits_agent_keys=True))
-def is_enabled(request: ApiRequest) -> Enabled:
+@reads.get("/feedback/enabled", response=EnabledOut, auth=KeyAuth(None, admits_agent_keys=True))
+def get_enabled(request: ApiRequest) -> EnabledOut:
     """Whether Evals is on for the deployment. Any member's key may ask."""
-    return Enabled(enabled=request.auth.evals_is_on)
+    return EnabledOut(enabled=request.auth.evals_is_on)

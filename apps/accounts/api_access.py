@@ -4,17 +4,17 @@ import base64
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from ninja.security import HttpBearer
-from pydantic import BaseModel, Json
+from pydantic import BaseModel, Field, Json
 
 from apps.accounts.actors import Actor
 from apps.accounts.keys import authenticate_key, note_use
 from apps.accounts.models import Capability, Feature, Workspace
-from apps.core.api import Schema
+from apps.core.api import Schema, invalid, json_response
 from apps.core.errors import ApiError, RateLimitedError
 from apps.core.idempotency import reply_once
 from apps.core.models import Upload
@@ -79,21 +79,24 @@ class KeyAuth(HttpBearer):
         if self.feature and not actor.has(self.feature):
             message = f"{self.feature.label} is turned off for this organization."
             raise ApiError(403, message, f"{self.feature.name}_DISABLED")
+        if "orgId" in request.GET:
+            raise invalid("orgId", "The key picks the organization.")
         return actor
 
 
-def idempotent(endpoint: Callable[..., BaseModel]) -> Callable[..., HttpResponse]:
+def idempotent(endpoint: Callable[..., BaseModel | HttpResponse]) -> Callable[..., HttpResponse]:
     """For endpoints that create something: answers 201, and honours `Idempotency-Key`."""
 
     @wraps(endpoint)
     def once(request: ApiRequest, **arguments: Any) -> HttpResponse:
         def respond() -> HttpResponse:
-            body = endpoint(request, **arguments).model_dump_json()
-            return HttpResponse(body, status=201, content_type="application/json")
+            made = endpoint(request, **arguments)
+            return made if isinstance(made, HttpResponse) else json_response(made.model_dump(), 201)
 
         assert request.auth.key
         return reply_once(request, caller_id=request.auth.key.id, respond=respond)
 
+    vars(once)["is_idempotent"] = True  # For the OpenAPI document.
     return once
 
 
@@ -112,7 +115,11 @@ class EveryWorkspace(Schema):
 
 
 class WorkspaceScope(Schema):
-    workspace_scope: Json[OneWorkspace | EveryWorkspace] | None = None
+    workspace_scope: (
+        Json[Annotated[OneWorkspace | EveryWorkspace, Field(discriminator="kind")]] | None
+    ) = Field(
+        default=None, description='JSON: `{"kind":"one","workspaceId":"…"}` or `{"kind":"all"}`'
+    )
 
     def workspaces(self, actor: Actor) -> list[Workspace]:
         if isinstance(self.workspace_scope, OneWorkspace):

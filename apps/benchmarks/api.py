@@ -29,7 +29,7 @@ def get_benchmark(request: ApiRequest, evaluation_id: UUID) -> BenchmarkOut:
 
 
 @reads.get("/benchmarks/{evaluation_id}/datasets", response=list[LinkOut])
-def list_links(request: ApiRequest, evaluation_id: UUID) -> object:
+def list_benchmark_datasets(request: ApiRequest, evaluation_id: UUID) -> object:
     benchmark = selectors.benchmarks(request.auth.workspaces).find(evaluation_id)
     links = benchmark.links.filter(dataset__archived_at=None)
     return list(links.annotate(evaluation_id=F("benchmark_id")))

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from apps.core.api import error_response
+from apps.core.api import API_PATHS, api_refusal
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -23,12 +23,20 @@ def storable_query(get_response: Handler) -> Handler:
 
 
 def read_only_api(get_response: Handler) -> Handler:
+    """Also puts the other APIs' refusals of a method into JSON, as all their errors are."""
+
     def middleware(request: HttpRequest) -> HttpResponse:
-        if request.method == "GET" or not request.path_info.startswith("/api/v1/evals/"):
-            return get_response(request)
-        response = error_response(405, "This API only reads. Writes are under /api/v1/manage.")
-        response["Allow"] = "GET"
-        return response
+        if request.method != "GET" and request.path_info.startswith("/api/v1/evals/"):
+            allowed, message = "GET", "This API only reads. Writes are under /api/v1/manage."
+        else:
+            response = get_response(request)
+            if response.status_code != 405 or not request.path_info.startswith(API_PATHS):
+                return response
+            allowed = response.get("Allow", "")
+            message = f"This address takes {allowed}."
+        refusal = api_refusal(request, 405, message)
+        refusal["Allow"] = allowed
+        return refusal
 
     return middleware
 

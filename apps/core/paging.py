@@ -20,7 +20,7 @@ PAGE_SIZE = 50
 
 class InvalidCursorError(BadRequest):
     def __init__(self) -> None:
-        super().__init__("The cursor is malformed or belongs to another list.")
+        super().__init__("The cursor is malformed, stale or of another list. Start from page one.")
 
 
 @dataclass

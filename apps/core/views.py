@@ -2,7 +2,7 @@ from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 
-from apps.core.api import error_response
+from apps.core.api import API_PATHS, api_refusal
 from apps.core.jobs import live_workers
 
 
@@ -15,8 +15,8 @@ def health(request: HttpRequest) -> HttpResponse:
 
 
 def _refusal(request: HttpRequest, status: int, title: str, message: str) -> HttpResponse:
-    if request.path_info.startswith(("/api/", "/v1/")):
-        return error_response(status, message)
+    if request.path_info.startswith(API_PATHS):
+        return api_refusal(request, status, message)
     if request.headers.get("HX-Request"):
         return HttpResponse(message, status=status, content_type="text/plain")
     return render(request, "refusal.html", {"title": title, "message": message}, status=status)

@@ -7,7 +7,7 @@ from ninja import Query
 
 from apps.accounts.api_access import ApiRequest, idempotent, uploaded
 from apps.core import stored_files, uploads
-from apps.core.api import OperationOut, Paged, router
+from apps.core.api import FILE, OperationOut, Paged, router
 from apps.core.models import Upload
 from apps.core.paging import keyset_page
 from apps.datasets import (
@@ -61,12 +61,14 @@ def list_items(
 
 
 @reads.get("/datasets/{dataset_id}/versions", response=list[VersionOut])
-def list_versions(request: ApiRequest, dataset_id: UUID) -> object:
+def list_dataset_versions(request: ApiRequest, dataset_id: UUID) -> object:
     return list(_dataset(request, dataset_id).versions.order_by("-number"))
 
 
 @reads.get("/datasets/{dataset_id}/diff", response=schemas.Diff)
-def diff(request: ApiRequest, dataset_id: UUID, query: Query[schemas.DiffQuery]) -> schemas.Diff:
+def diff_dataset(
+    request: ApiRequest, dataset_id: UUID, query: Query[schemas.DiffQuery]
+) -> schemas.Diff:
     difference = history.difference(_dataset(request, dataset_id), query.old, query.new)
     pairs = difference.pairs(after=int(query.cursor or 0), limit=query.limit + 1)
     last = next(filter(None, pairs[query.limit - 1])) if len(pairs) > query.limit else None
@@ -80,8 +82,11 @@ def diff(request: ApiRequest, dataset_id: UUID, query: Query[schemas.DiffQuery])
     )
 
 
-@reads.get("/datasets/{dataset_id}/export")
-def export(
+@reads.get(
+    "/datasets/{dataset_id}/export",
+    openapi_extra={"responses": {"200": {"content": {"text/csv": FILE}}}},
+)
+def export_dataset(
     request: ApiRequest, dataset_id: UUID, query: Query[schemas.ExportQuery]
 ) -> HttpResponseBase:
     dataset = _dataset(request, dataset_id)
@@ -103,7 +108,11 @@ def get_item(request: ApiRequest, task_id: UUID) -> ItemOut:
     return ItemOut.of(selectors.get_task(request.auth.workspaces, task_id))
 
 
-@writes.post("/uploads", response={201: schemas.UploadOut})
+@writes.post(
+    "/uploads",
+    response={201: schemas.UploadOut},
+    openapi_extra={"requestBody": {"content": {"application/octet-stream": FILE}}},
+)
 def upload_file(request: ApiRequest, name: str = "upload") -> Upload:
     """The request body is the file itself. It is kept for a day, for an import to name."""
     return uploads.store_upload(
@@ -177,7 +186,7 @@ def archive_dataset(request: ApiRequest, dataset_id: UUID) -> schemas.Archived:
 
 @writes.post("/datasets/{dataset_id}/duplicate", response={201: DatasetOut})
 @idempotent
-def duplicate(request: ApiRequest, dataset_id: UUID, body: schemas.CopyIn) -> DatasetOut:
+def duplicate_dataset(request: ApiRequest, dataset_id: UUID, body: schemas.CopyIn) -> DatasetOut:
     dataset = _dataset(request, dataset_id)
     return DatasetOut.of(
         history.duplicate(dataset=dataset, owner=request.auth.user, name=body.name)
@@ -185,13 +194,13 @@ def duplicate(request: ApiRequest, dataset_id: UUID, body: schemas.CopyIn) -> Da
 
 
 @writes.post("/datasets/{dataset_id}/discard", response=DatasetOut)
-def discard(request: ApiRequest, dataset_id: UUID) -> DatasetOut:
+def discard_draft(request: ApiRequest, dataset_id: UUID) -> DatasetOut:
     services.discard_draft(actor=request.auth, dataset=(dataset := _dataset(request, dataset_id)))
     return DatasetOut.of(dataset)
 
 
 @writes.post("/datasets/{dataset_id}/versions/{int:number}/restore", response=DatasetOut)
-def restore(request: ApiRequest, dataset_id: UUID, number: int) -> DatasetOut:
+def restore_version(request: ApiRequest, dataset_id: UUID, number: int) -> DatasetOut:
     """Makes the working copy equal to a saved version."""
     version = get_object_or_404(_dataset(request, dataset_id).versions, number=number)
     history.restore(version=version)

@@ -33,6 +33,7 @@ class DatasetRow(Schema):
     name: str
     description: str
     owner_id: UUID | None
+    visibility: Literal["workspace"]
     latest_version: int | None
     workflows: list[WorkflowName]
     created_at: datetime
@@ -42,6 +43,7 @@ class DatasetRow(Schema):
         values = {name: getattr(dataset, name, None) for name in DatasetRow.model_fields}
         return values | {
             "org_id": org_id,
+            "visibility": "workspace",
             "latest_version": dataset.latest_version or None,
             "workflows": workflows_of(dataset),
         }

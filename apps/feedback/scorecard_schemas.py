@@ -31,13 +31,13 @@ class ScorecardIn(ScorecardFields):
     questions: list[EditedQuestion]
 
 
-class ScorecardChanges(ScorecardFields):
+class ScorecardChange(ScorecardFields):
     name: Name | None = None
     questions: list[EditedQuestion] | None = None
     revision: str | None = Field(default=None, description="As read. A stale one gets 409")
 
 
-class VersionOut(Schema):
+class ScorecardVersionOut(Schema):
     id: UUID
     scorecard_id: UUID
     number: int
@@ -46,13 +46,13 @@ class VersionOut(Schema):
     questions: list[Question]
 
 
-class FormOut(VersionOut):
+class FormOut(ScorecardVersionOut):
     name: str
     description: str
 
     @classmethod
     def of(cls, scorecard: Scorecard, version: ScorecardVersion) -> Self:
-        fields = dict(VersionOut.model_validate(version))
+        fields = dict(ScorecardVersionOut.model_validate(version))
         return cls(name=scorecard.name, description=scorecard.description, **fields)
 
 
@@ -131,12 +131,12 @@ class ScorecardOut(Schema):
 
 
 class RatingQuery(WorkspaceScope):
-    queue: UUID | None = None
+    queue: UUID | None = Field(default=None, alias="queueId")
     skill_version: str = Field(default="", description="Such as `refunds 7`")
     workflow: str = Field(default="", description="Its id or name")
     period: str = Field(default="", description="24h, 7d, 30d, 90d or all")
     since: str = Field(default="", alias="from", description="Of when the answer was given")
-    to: str = ""
+    to: str = Field(default="", description="A bare date includes that day")
 
 
 class RatingPageQuery(RatingQuery, Paging):
@@ -179,7 +179,7 @@ class RatingOut(Schema):
         return cls(**stored, **derived)
 
 
-class EstimateOut(Schema):
+class ScoreOut(Schema):
     value: float
     interval: tuple[float, float]
     answers: int
@@ -194,7 +194,7 @@ class ShareOut(Schema):
 class DistributionOut(Schema):
     answers: int
     shares: list[ShareOut]
-    score: EstimateOut | None
+    score: ScoreOut | None
 
 
 class SkillVersionDistribution(DistributionOut):
@@ -205,11 +205,11 @@ class WeekDistribution(DistributionOut):
     week: date
 
 
-class SkillVersionScore(EstimateOut):
+class SkillVersionScore(ScoreOut):
     skill_version: str
 
 
-class WeekScore(EstimateOut):
+class WeekScore(ScoreOut):
     week: date
 
 
@@ -238,12 +238,12 @@ class QuestionResultOut(Schema):
     latest_texts: list[TextOut]
 
 
-class ResultsOut(Schema):
+class ScorecardResultsOut(Schema):
     answers: int
     ratings: int
     rated_twice: int
     random_answers: int
-    score: EstimateOut | None
+    score: ScoreOut | None
     by_skill_version: list[SkillVersionScore]
     by_week: list[WeekScore]
     questions: list[QuestionResultOut]

@@ -1,7 +1,5 @@
-from datetime import datetime
 from uuid import UUID
 
-from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.utils import timezone
 from ninja import Query
@@ -9,7 +7,7 @@ from ninja import Query
 from apps.accounts.actors import Actor
 from apps.accounts.api_access import ApiRequest, KeyAuth, idempotent
 from apps.accounts.models import Capability, Feature
-from apps.core.api import Paged, router
+from apps.core.api import Paged, reading, router
 from apps.core.errors import ApiError
 from apps.core.paging import keyset_page
 from apps.monitors import schemas, selectors, services, targeting
@@ -19,9 +17,10 @@ from apps.monitors.estimate import likely_cost
 from apps.monitors.figures import Figures
 from apps.monitors.ledger import OUTCOMES
 from apps.monitors.models import Monitor, Result
-from apps.monitors.schemas import MonitorOut, RequestOut
+from apps.monitors.schemas import GradedRequestOut, MonitorOut
 from apps.traces.periods import read_time
 from apps.traces.reach import Reach
+from apps.traces.schemas import PeriodQuery
 
 
 class WriterAuth(KeyAuth):
@@ -46,15 +45,6 @@ def _out(monitor: Monitor) -> MonitorOut:
     return selectors.described([monitor])[0]
 
 
-def _ends(query: schemas.PeriodQuery) -> tuple[datetime | None, datetime | None]:
-    with timezone.override("UTC"):
-        since = read_time(query.since) if query.since else None
-        until = read_time(query.until, is_end=True) if query.until else None
-    if since and until and until < since:
-        raise ValidationError("`to` is before `from`.")
-    return since, until
-
-
 @reads.get("/monitors", response=list[MonitorOut])
 def list_monitors(request: ApiRequest, query: Query[schemas.MonitorQuery]) -> list[MonitorOut]:
     found = selectors.monitors(query.workspaces(request.auth), query.workflow)
@@ -66,15 +56,15 @@ def get_monitor(request: ApiRequest, monitor_id: UUID) -> MonitorOut:
     return _out(_find(request, monitor_id))
 
 
-@reads.get(f"{ONE}/results", response=schemas.ResultsOut)
-def get_results(
-    request: ApiRequest, monitor_id: UUID, query: Query[schemas.PeriodQuery]
-) -> schemas.ResultsOut:
+@reads.get(f"{ONE}/results", response=schemas.MonitorResultsOut)
+def get_monitor_results(
+    request: ApiRequest, monitor_id: UUID, query: Query[PeriodQuery]
+) -> schemas.MonitorResultsOut:
     """Of all time, unless a period is given."""
     monitor = _find(request, monitor_id)
-    figures, criteria = Figures(selectors.results([monitor], *_ends(query))), criteria_of(monitor)
+    figures, criteria = Figures(selectors.results([monitor], *query.ends())), criteria_of(monitor)
     total, reach = figures.total, Reach.of(request.auth, monitor.workspace)
-    return schemas.ResultsOut(
+    return schemas.MonitorResultsOut(
         monitor_id=monitor.id,
         name=monitor.name,
         graded=total.graded,
@@ -95,13 +85,13 @@ def get_results(
     )
 
 
-@reads.get(f"{ONE}/grades", response=Paged[RequestOut])
-def list_grades(
+@reads.get(f"{ONE}/grades", response=Paged[GradedRequestOut])
+def list_monitor_grades(
     request: ApiRequest, monitor_id: UUID, query: Query[schemas.GradeQuery]
-) -> Paged[RequestOut]:
+) -> Paged[GradedRequestOut]:
     """The sampled requests whose chats the key may read, newest first."""
     monitor = _find(request, monitor_id)
-    found = selectors.results([monitor], *_ends(query))
+    found = selectors.results([monitor], *query.ends())
     page = keyset_page(
         selectors.readable(
             found.filter(state=query.outcome) if query.outcome else found,
@@ -112,7 +102,7 @@ def list_grades(
         limit=query.limit,
         scope=monitor.id,
     )
-    return Paged(items=[RequestOut.of(each) for each in page], next_cursor=page.next_cursor)
+    return Paged(items=[GradedRequestOut.of(each) for each in page], next_cursor=page.next_cursor)
 
 
 @writes.post("/monitors", response={201: MonitorOut})
@@ -139,7 +129,7 @@ def try_monitor(request: ApiRequest, body: schemas.MonitorIn) -> schemas.TrialOu
         for row in trial.rows
     )
     return schemas.TrialOut(
-        requests=[RequestOut.of(each) for each in results],
+        requests=[GradedRequestOut.of(each) for each in results],
         requests_a_day=trial.requests_a_day,
         cost_a_request_usd=trial.cost_a_request,
         cost_a_day_usd=trial.cost_a_day,
@@ -172,12 +162,12 @@ def resume_monitor(request: ApiRequest, monitor_id: UUID) -> MonitorOut:
 
 
 @writes.post(f"{ONE}/backfill", response=schemas.BackfillOut)
-def backfill(
+def backfill_monitor(
     request: ApiRequest, monitor_id: UUID, body: schemas.BackfillIn
 ) -> schemas.BackfillOut:
     """Queues past requests in its sample, and again those that were skipped or erred."""
     monitor = _find(request, monitor_id)
-    with timezone.override("UTC"):
+    with timezone.override("UTC"), reading("from"):
         since = read_time(body.since)
     if body.dry_run:
         count = targeting.backfill_size(monitor, since)

@@ -10,6 +10,7 @@ from apps.core.api import Input, Name, Paging, Schema
 from apps.feedback.corrected_rates import Correction
 from apps.grading.definitions import MOST_CRITERIA, Definition
 from apps.monitors.models import Result
+from apps.traces.schemas import PeriodQuery
 
 MOST_TARGETS = 50
 MOST_EMAILS = 20
@@ -95,11 +96,6 @@ class MonitorQuery(WorkspaceScope):
     workflow: str | None = Field(None, description="Its id or name")
 
 
-class PeriodQuery(Schema):
-    since: str | None = Field(None, alias="from", description="ISO 8601; UTC unless it has a zone")
-    until: str | None = Field(None, alias="to", description="A bare date includes that day")
-
-
 class GradeQuery(PeriodQuery, Paging):
     outcome: Outcome | None = None
 
@@ -130,7 +126,7 @@ class AlertOut(Schema):
     problem: str
 
 
-class ResultsOut(Schema):
+class MonitorResultsOut(Schema):
     monitor_id: UUID
     name: str
     graded: int = Field(description="Passed and failed")
@@ -150,7 +146,7 @@ class ResultsOut(Schema):
     problem: str | None
 
 
-class RequestOut(Schema):
+class GradedRequestOut(Schema):
     trace_id: str
     session_id: UUID
     started_at: datetime
@@ -173,7 +169,7 @@ class RequestOut(Schema):
 
 
 class TrialOut(Schema):
-    requests: list[RequestOut]
+    requests: list[GradedRequestOut]
     requests_a_day: float
     cost_a_request_usd: float | None
     cost_a_day_usd: float | None

@@ -6,10 +6,10 @@ from ninja import Query
 
 from apps.accounts.api_access import ApiRequest, KeyAuth, idempotent, uploaded
 from apps.accounts.models import Capability
-from apps.core.api import OperationOut, Paged, Paging, router
+from apps.core.api import OperationOut, Paged, Paging, reading, router
 from apps.core.models import Operation
 from apps.core.paging import keyset_page
-from apps.traces import intake, schemas, selectors
+from apps.traces import intake, schemas, selectors, walks
 from apps.traces.bodies import details_of
 from apps.traces.conditions import METADATA, check_on, is_on
 from apps.traces.conversation import exchanges
@@ -24,23 +24,18 @@ AGENT_KEYS_TOO = KeyAuth(Capability.READ, admits_agent_keys=True)
 
 
 @reads.get("/traces/sessions", response=Counted[SessionOut], auth=AGENT_KEYS_TOO)
-def list_sessions(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> Counted[SessionOut]:
+def list_trace_sessions(
+    request: ApiRequest, query: Query[schemas.TracePageQuery]
+) -> Counted[SessionOut]:
     """Newest first, in the key's workspace unless `workspaceScope` says otherwise."""
-    wanted = query.wanted(request.auth)
-    page = selectors.session_page(wanted, query.cursor, query.limit)
-    labels = selectors.labels_of(request.auth, page)
-    count, is_capped = selectors.capped_count(wanted.sessions())
-    return Counted[SessionOut](
-        items=[SessionOut.of(session, labels[session.id]) for session in page],
-        next_cursor=page.next_cursor,
-        total_count=count,
-        total_count_is_capped=is_capped,
-        window=Window.of(wanted.period),
-    )
+    step = walks.step(walks.SESSIONS, query.wanted(request.auth), query.cursor, query.limit)
+    labels = selectors.labels_of(request.auth, step.page)
+    items = [SessionOut.of(session, labels[session.id]) for session in step.page]
+    return Counted[SessionOut].of(step, items)
 
 
 @reads.get("/traces/sessions/{session_id}", response=SessionOut, auth=AGENT_KEYS_TOO)
-def get_session(request: ApiRequest, session_id: UUID) -> SessionOut:
+def get_trace_session(request: ApiRequest, session_id: UUID) -> SessionOut:
     """By its id, or by the id of one of its traces."""
     session = selectors.get_session(Reach.of(request.auth), session_id)
     return SessionOut.of(session, selectors.labels_of(request.auth, [session])[session.id])
@@ -84,28 +79,16 @@ def _in_full(turns: list[Turn]) -> list[TurnOut]:
 
 
 @reads.get("/traces/calls", response=Counted[ModelCallOut], auth=AGENT_KEYS_TOO)
-def list_calls(request: ApiRequest, query: Query[schemas.TracePageQuery]) -> Counted[ModelCallOut]:
+def list_model_calls(
+    request: ApiRequest, query: Query[schemas.TracePageQuery]
+) -> Counted[ModelCallOut]:
     """Model calls, newest first. Filters other than `model` apply to the call's turn."""
-    wanted = query.wanted(request.auth)
-    page = keyset_page(
-        wanted.model_calls().prefetch_related("turn"),
-        order=("-started_at", "-turn_id", "-span_id"),
-        cursor=query.cursor,
-        limit=query.limit,
-        scope="calls",
-    )
-    count, is_capped = selectors.capped_count(wanted.model_calls())
-    return Counted[ModelCallOut](
-        items=[ModelCallOut.of(call) for call in page],
-        next_cursor=page.next_cursor,
-        total_count=count,
-        total_count_is_capped=is_capped,
-        window=Window.of(wanted.period),
-    )
+    step = walks.step(walks.CALLS, query.wanted(request.auth), query.cursor, query.limit)
+    return Counted[ModelCallOut].of(step, [ModelCallOut.of(call) for call in step.page])
 
 
 @reads.get("/traces/filter-options", response=schemas.FilterOptions, auth=AGENT_KEYS_TOO)
-def filter_options(request: ApiRequest, query: Query[schemas.TraceQuery]) -> object:
+def get_filter_options(request: ApiRequest, query: Query[schemas.TraceQuery]) -> object:
     options = selectors.filter_options(query.wanted(request.auth))
     named = {
         f"{field}s": [{"id": id, "name": name} for id, name in each if is_on(request.auth, field)]
@@ -119,15 +102,14 @@ def filter_options(request: ApiRequest, query: Query[schemas.TraceQuery]) -> obj
     return named | {"metadata": metadata}
 
 
-@reads.get("/analytics/records", response=Paged[RecordOut])
-def list_records(request: ApiRequest, query: Query[schemas.RecordQuery]) -> Paged[RecordOut]:
+@reads.get("/analytics/records", response=Counted[RecordOut])
+def list_analytics_records(
+    request: ApiRequest, query: Query[schemas.RecordQuery]
+) -> Counted[RecordOut]:
     """One for each request to an agent, the last stored first."""
-    turns = query.wanted(request.auth).turns()
-    page = keyset_page(
-        turns, order=["-id"], cursor=query.cursor, limit=query.limit, scope="records"
-    )
+    step = walks.step(walks.RECORDS, query.wanted(request.auth), query.cursor, query.limit)
     rated = list(
-        Label.objects.filter(kind="feedback", session_id__any=[t.session_id for t in page])
+        Label.objects.filter(kind="feedback", session_id__any=[t.session_id for t in step.page])
     )
     records = [
         RecordOut.of(
@@ -137,19 +119,20 @@ def list_records(request: ApiRequest, query: Query[schemas.RecordQuery]) -> Page
             outcome="error" if turn.errors else "ok",
             feedback=[each for each in rated if each.turn_id == turn.id],
         )
-        for turn in page
+        for turn in step.page
     ]
-    return Paged[RecordOut](items=records, next_cursor=page.next_cursor)
+    return Counted[RecordOut].of(step, records)
 
 
 @reads.get("/analytics/series", response=schemas.Series)
-def series(request: ApiRequest, query: Query[schemas.FiguresQuery]) -> schemas.Series:
+def get_series(request: ApiRequest, query: Query[schemas.FiguresQuery]) -> schemas.Series:
     """Spend, tokens, errors and latency by UTC day, or by hour for up to two days."""
     check_on(request.auth, query.split)
     with timezone.override("UTC"):
         wanted = query.wanted(request.auth)
         starts = wanted.period.starts
-    cells = Report(wanted, query.split).table()
+    with reading("split"):
+        cells = Report(wanted, query.split).table()
     items = [
         schemas.FiguresOut.of(starts[bucket], group, figures) for bucket, group, figures in cells
     ]

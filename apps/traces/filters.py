@@ -45,7 +45,8 @@ class TraceFilter:
         if self.source not in (*Source.values, ANY_SOURCE):
             raise ValidationError(f"The source is one of {', '.join(Source.values)} or all.")
         if self.query and not words.as_query(self.query):
-            raise ApiError(400, "A search needs a letter or a digit.", "SEARCH_NOT_TOKENIZABLE")
+            message = "A search needs a letter or a digit."
+            raise ApiError(400, message, "SEARCH_NOT_TOKENIZABLE", parameter="query")
 
     @classmethod
     def from_page(cls, reach: Reach, given: QueryDict, *, default: str) -> Self:

@@ -1,16 +1,15 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from uuid import UUID
 
 from django.conf import settings
-from django.core.exceptions import ValidationError
 from django.utils import timezone
 from pydantic import Field, Json
 
 from apps.accounts.actors import Actor
 from apps.accounts.api_access import WorkspaceScope
-from apps.core.api import Input, Listed, Paged, Paging, Schema
+from apps.core.api import Input, Listed, Paged, Paging, Schema, invalid, reading
 from apps.core.text import as_text, storable
 from apps.traces.conditions import METADATA, MOST_CONDITIONS, WORKFLOW, Condition, check_on
 from apps.traces.conventions import messages
@@ -21,6 +20,7 @@ from apps.traces.periods import Period, read_time
 from apps.traces.reach import Reach
 from apps.traces.selectors import without_blanks
 from apps.traces.spans import Detail, Span, hex_id
+from apps.traces.walks import Step
 
 T = TypeVar("T")
 
@@ -31,29 +31,40 @@ class ConditionIn(Input):
     value: str | int | float | bool
 
 
-class TraceQuery(WorkspaceScope):
+class PeriodQuery(Schema):
     since: str | None = Field(None, alias="from", description="ISO 8601; UTC unless it has a zone")
     until: str | None = Field(None, alias="to", description="A bare date includes that day")
+
+    def ends(self) -> tuple[datetime | None, datetime | None]:
+        with timezone.override("UTC"), reading("from"):
+            since = read_time(self.since) if self.since else None
+        with timezone.override("UTC"), reading("to"):
+            until = read_time(self.until, is_end=True) if self.until else None
+        if since and until and until < since:
+            raise invalid("to", "It is before `from`.")
+        return since, until
+
+
+class TraceQuery(PeriodQuery, WorkspaceScope):
     query: str = Field(
         "", max_length=LONGEST_QUERY, description="Words that one turn holds, or an id"
     )
     workflow: str | None = Field(None, description="Its id or name, `any` or `unclassified`")
-    filters: Json[list[ConditionIn]] | None = Field(None, description=f"At most {MOST_CONDITIONS}")
+    filters: Json[Annotated[list[ConditionIn], Field(max_length=MOST_CONDITIONS)]] | None = Field(
+        None, description='JSON, such as `[{"field":"cost","operator":"gte","value":0.5}]`'
+    )
     source: Literal["real", "run", "judge", "test", "all"] = "real"
 
     def conditions(self) -> list[Condition]:
-        given = [
-            Condition(storable(each.field), each.operator, storable(as_text(each.value)))
-            for each in self.filters or ()
-        ]
+        with reading("filters"):
+            given = [
+                Condition(storable(each.field), each.operator, storable(as_text(each.value)))
+                for each in self.filters or ()
+            ]
         return given + [Condition(WORKFLOW, "eq", name) for name in filter(None, [self.workflow])]
 
     def period(self) -> Period:
-        with timezone.override("UTC"):
-            until = read_time(self.until, is_end=True) if self.until else None
-            since = read_time(self.since) if self.since else None
-        if since and until and until < since:
-            raise ValidationError("`to` is before `from`.")
+        since, until = self.ends()
         # A far `to` means "up to now", and must not push the range past all that is stored.
         end = min(until or timezone.now(), timezone.now()).astimezone(UTC)
         earliest = end - timedelta(days=settings.LONGEST_TRACE_RANGE_DAYS)
@@ -79,6 +90,9 @@ class TracePageQuery(TraceQuery, Paging):
 class RecordQuery(TracePageQuery):
     agent_ids: Listed[str] = Field(default=[], description="An agent's id here is its name")
     workspace_ids: Listed[UUID] = []
+    workspace_tag_ids: Listed[str] = Field(
+        default=[], description="Workspaces have no tags here, so any given finds nothing"
+    )
 
     def conditions(self) -> list[Condition]:
         return super().conditions() + [
@@ -88,6 +102,8 @@ class RecordQuery(TracePageQuery):
     def wanted(self, actor: Actor) -> TraceFilter:
         wanted = super().wanted(actor)
         named = [actor.workspace(each) for each in self.workspace_ids]
+        if self.workspace_tag_ids:
+            return replace(wanted, reach=Reach.of(actor, []))
         return replace(wanted, reach=Reach.of(actor, named)) if named else wanted
 
 
@@ -97,17 +113,32 @@ class FiguresQuery(TraceQuery):
 
 class Window(Schema):
     since: datetime = Field(alias="from")
-    until: datetime | None = Field(alias="to")
+    until: datetime = Field(alias="to")
+    written_by: datetime = Field(description="What was stored later waits for the next walk")
 
     @classmethod
-    def of(cls, period: Period) -> Self:
-        return cls.model_validate({"from": period.since, "to": period.until or timezone.now()})
+    def of(cls, period: Period, written_by: datetime | None = None) -> Self:
+        now = written_by or timezone.now()
+        return cls.model_validate(
+            {"from": period.since, "to": period.until or now, "writtenBy": now}
+        )
 
 
 class Counted(Paged[T], Generic[T]):
-    total_count: int
+    total_count: int = Field(description="As of page one")
     total_count_is_capped: bool
     window: Window
+    read_source: str = Field(default="primary", description="Always `primary`: there is one store")
+
+    @classmethod
+    def of(cls, step: Step[Any], items: list[T]) -> Self:
+        return cls(
+            items=items,
+            next_cursor=step.page.next_cursor,
+            total_count=step.pin.count,
+            total_count_is_capped=step.pin.is_capped,
+            window=Window.of(step.pin.period, step.pin.written_by),
+        )
 
 
 class Named(Schema):

@@ -75,7 +75,7 @@ def list_suggestions(request: ApiRequest, scope: Query[WorkspaceScope]) -> list[
     return _described(request.auth, list(found))
 
 
-@reads.get("/workflows/{uuid:workflow_id}", response=WorkflowOut)
+@reads.get("/workflows/{workflow_id}", response=WorkflowOut)
 def get_workflow(request: ApiRequest, workflow_id: UUID) -> Workflow:
     return _workflow(request, workflow_id)
 
@@ -89,7 +89,7 @@ def create_workflow(request: ApiRequest, body: schemas.WorkflowIn) -> WorkflowOu
     return WorkflowOut.model_validate(made)
 
 
-@writes.patch("/workflows/{uuid:workflow_id}", response=WorkflowOut)
+@writes.patch("/workflows/{workflow_id}", response=WorkflowOut)
 def update_workflow(
     request: ApiRequest, workflow_id: UUID, body: schemas.WorkflowChange
 ) -> Workflow:
@@ -101,21 +101,21 @@ def update_workflow(
     return workflow
 
 
-@writes.delete("/workflows/{uuid:workflow_id}", response=WorkflowOut)
+@writes.delete("/workflows/{workflow_id}", response=WorkflowOut)
 def archive_workflow(request: ApiRequest, workflow_id: UUID) -> Workflow:
     workflow = _workflow(request, workflow_id)
     taxonomy.archive(actor=request.auth, workflow=workflow)
     return workflow
 
 
-@writes.post("/workflows/{uuid:workflow_id}/restore", response=WorkflowOut)
+@writes.post("/workflows/{workflow_id}/restore", response=WorkflowOut)
 def restore_workflow(request: ApiRequest, workflow_id: UUID) -> Workflow:
     workflow = _workflow(request, workflow_id)
     taxonomy.restore(actor=request.auth, workflow=workflow)
     return workflow
 
 
-@writes.post("/workflows/{uuid:workflow_id}/merge", response=WorkflowOut)
+@writes.post("/workflows/{workflow_id}/merge", response=WorkflowOut)
 def merge_workflow(request: ApiRequest, workflow_id: UUID, body: schemas.MergeIn) -> Workflow:
     """Archives this workflow, and answers with the one that it joined."""
     workflow, into = _workflow(request, workflow_id), _workflow(request, body.into_id)
@@ -123,8 +123,8 @@ def merge_workflow(request: ApiRequest, workflow_id: UUID, body: schemas.MergeIn
     return into
 
 
-@writes.post("/workflows/{uuid:workflow_id}/decisions", response=schemas.DecisionsOut)
-def decide(
+@writes.post("/workflows/{workflow_id}/decisions", response=schemas.DecisionsOut)
+def decide_chats(
     request: ApiRequest, workflow_id: UUID, body: schemas.DecisionsIn
 ) -> schemas.DecisionsOut:
     """Says that chats belong to it, or that they do not. That stands over rules and meaning."""
@@ -133,15 +133,17 @@ def decide(
     return schemas.DecisionsOut(decided=count)
 
 
-@writes.post("/workflows/suggestions/{uuid:suggestion_id}/accept", response={201: WorkflowOut})
+@writes.post("/workflows/suggestions/{suggestion_id}/accept", response={201: WorkflowOut})
+@idempotent
 def accept_suggestion(
     request: ApiRequest, suggestion_id: UUID, body: schemas.AcceptIn
-) -> tuple[int, Workflow]:
+) -> WorkflowOut:
     suggestion = _suggestion(request, suggestion_id)
-    return 201, suggestions.accept(actor=request.auth, suggestion=suggestion, name=body.name)
+    made = suggestions.accept(actor=request.auth, suggestion=suggestion, name=body.name)
+    return WorkflowOut.model_validate(made)
 
 
-@writes.post("/workflows/suggestions/{uuid:suggestion_id}/reject", response=SuggestionOut)
+@writes.post("/workflows/suggestions/{suggestion_id}/reject", response=SuggestionOut)
 def reject_suggestion(request: ApiRequest, suggestion_id: UUID) -> SuggestionOut:
     """Its subject is not proposed again."""
     suggestion = _suggestion(request, suggestion_id)

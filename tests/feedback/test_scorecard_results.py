@@ -109,7 +109,7 @@ def test_groups_and_filters(rate, results, page, pages, workspace, scorecard, tu
     assert page(tab="week").context["results"].by_week[0][0] == date(2025, 3, 10)
     assert "refunds 9</th>" in page(tab="skill_version").text
     for query, score in [
-        ({"queue": queue.id}, 1),
+        ({"queue": queue.id, "queueId": queue.id}, 1),
         ({"period": "7d"}, 1),
         ({"from": "2025-04-01"}, 1),
         ({"to": "2025-04-01"}, 0),
@@ -120,7 +120,7 @@ def test_groups_and_filters(rate, results, page, pages, workspace, scorecard, tu
         assert page(**query).context["results"].score.value == score, query
     assert results(skillVersion="refunds 9")["answers"] == 1
     assert "No ratings match" in page(skill_version="refunds 8").text
-    for query in ({"queue": "x"}, {"period": "ever"}, {"from": "soon"}):
+    for query in ({"queue": "x", "queueId": "x"}, {"period": "ever"}, {"from": "soon"}):
         results(status=400, **query)
         assert page(**query).status_code == 400
 

@@ -48,11 +48,9 @@ def test_search_finds_what_was_said_in_any_script(send, sessions, monkeypatch, f
 def test_a_bad_query_says_what_is_wrong(api, pages, workspace):
     assert api.get("/traces/sessions", 400, query="?!")["code"] == "SEARCH_NOT_TOKENIZABLE"
     assert api.get("/traces/calls", 400, cursor="nonsense")["code"] == "INVALID_CURSOR"
-    assert "not a date" in api.get("/traces/sessions", 400, to="soon")["error"]
-    assert (
-        "no filter"
-        in api.get("/traces/sessions", 400, filters='[{"field":"x","value":1}]')["error"]
-    )
+    assert "not a date" in api.get("/traces/sessions", 400, to="soon")["details"][0]["message"]
+    unknown = api.get("/traces/sessions", 400, filters='[{"field":"x","value":1}]')
+    assert "no filter" in unknown["details"][0]["message"]
     assert api.get("/analytics/records", 400, agentIds="a")["details"][0]["path"] == "agentIds"
     for query in (
         "f=cost>=lots",
@@ -122,7 +120,7 @@ def test_table_chart_and_filter_share_the_readers_zone(
     ]
     assert days == [f"{next_day.day} {next_day:%b}"]
     assert f"{next_day}T00:00:00+08:00" in pages.get(f"{base}/cost/export/").getvalue().decode()
-    assert api.get("/traces/sessions")["items"][0]["startedAt"] == f"{late:%Y-%m-%dT%H:%M:%S}Z"
+    assert api.get("/traces/sessions")["items"][0]["startedAt"] == f"{late:%Y-%m-%dT%H:%M:%S}.000Z"
 
 
 def test_rollups_and_turns_give_the_same_figures(send, workspace):

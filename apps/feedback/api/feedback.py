@@ -5,11 +5,11 @@ from uuid import UUID
 
 from django.http import HttpResponse
 from ninja import Query
-from pydantic import Field, StrictBool, field_validator, model_validator
+from pydantic import ConfigDict, Field, StrictBool, field_validator, model_validator
 
-from apps.accounts.api_access import ApiRequest, WorkspaceScope
+from apps.accounts.api_access import ApiRequest, WorkspaceScope, idempotent
 from apps.accounts.models import Workspace
-from apps.core.api import Input, Paged, Paging, Schema, router
+from apps.core.api import Input, Paged, Paging, Schema, json_response, router
 from apps.feedback import giving
 from apps.feedback.entries import EntryFilter, FeedbackOut, entries, entry_page
 from apps.feedback.giving import About, Subject
@@ -67,8 +67,10 @@ class WorkspaceFeedbackIn(FeedbackIn):
     workspace_id: UUID | None = None
 
 
-class Receipt(Schema):
+class FeedbackReceipt(Schema):
     """Of score, positive and comment it has those that were sent, as they were stored."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=False)
 
     id: UUID
     about: About
@@ -94,24 +96,25 @@ def _receive(workspace: Workspace, body: FeedbackIn) -> HttpResponse:
     row, is_new = giving.give(
         workspace=workspace, subject=subject, giver=body.user_id or "", said=said
     )
-    receipt = Receipt(
+    receipt = FeedbackReceipt(
         trace_id=UUID(body.trace_id).hex,
         span_id=None if row.span_id is None else hex_id(row.span_id),
         user_id=row.user_id or None,
         # A key that may only send must not read back what was said before.
         **{name: getattr(row, name) for name in ("id", "about", "created_at", "updated_at", *said)},
     )
-    content = receipt.model_dump_json(exclude_unset=True)
-    return HttpResponse(content, status=201 if is_new else 200, content_type="application/json")
+    return json_response(receipt.model_dump(exclude_unset=True), 201 if is_new else 200)
 
 
-@intake.post("/feedback", response={200: Receipt, 201: Receipt})
+@intake.post("/feedback", response={200: FeedbackReceipt, 201: FeedbackReceipt})
+@idempotent
 def send_feedback(request: ApiRequest, body: FeedbackIn) -> HttpResponse:
     """Into the key's workspace, even before the trace. Sending it again updates it."""
     return _receive(request.auth.workspace(), body)
 
 
-@writes.post("/feedback", response={200: Receipt, 201: Receipt})
+@writes.post("/feedback", response={200: FeedbackReceipt, 201: FeedbackReceipt})
+@idempotent
 def send_feedback_to_workspace(request: ApiRequest, body: WorkspaceFeedbackIn) -> HttpResponse:
     """As `POST /api/v1/feedback`, into any of the key's workspaces."""
     return _receive(request.auth.workspace(body.workspace_id), body)

@@ -118,7 +118,7 @@ def list_disagreements(
 
 
 @reads.get("/runs/{run_id}/corrected", response=corrected_rates.Corrected)
-def corrected_pass_rates(request: ApiRequest, run_id: UUID) -> corrected_rates.Corrected:
+def get_corrected_pass_rates(request: ApiRequest, run_id: UUID) -> corrected_rates.Corrected:
     """A finished run's pass rates, corrected for the errors of each tied judge."""
     run = runs(request.auth.workspaces).find(run_id)
     return corrected_rates.corrected(run, Reach.of(request.auth))
@@ -164,13 +164,13 @@ def replay_judge(request: ApiRequest, calibration_id: UUID, body: tuning.Edit) -
 
 
 @writes.post("/calibrations/{calibration_id}/save", response=tuning.Saved)
-def save_edit(request: ApiRequest, calibration_id: UUID) -> tuning.Saved:
+def save_judge_edit(request: ApiRequest, calibration_id: UUID) -> tuning.Saved:
     """Makes the edit the judge: here, in the library, and in this workspace's dataset drafts."""
     return tuning.save(actor=request.auth, calibration=_find(request, calibration_id))
 
 
 @writes.post("/calibrations/{calibration_id}/discard", response=Report)
-def discard_edit(request: ApiRequest, calibration_id: UUID) -> Report:
+def discard_judge_edit(request: ApiRequest, calibration_id: UUID) -> Report:
     calibration = _find(request, calibration_id)
     tuning.discard(calibration=calibration)
     return Report.of(_study(request, calibration))

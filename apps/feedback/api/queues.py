@@ -39,9 +39,10 @@ class QueueOut(Schema):
 
 
 class QueueChange(Input):
-    name: QueueName = ""
-    reviewers: list[str] = Field(default=[], max_length=1000, description="Their emails")
-    ratings_needed: int = Field(default=1, ge=1, le=queues.MOST_RATINGS_NEEDED)
+    # The document shows no default from a factory, so a generated client sends none.
+    name: QueueName = Field(default_factory=str)
+    reviewers: list[str] = Field(default_factory=list, max_length=1000, description="Their emails")
+    ratings_needed: int = Field(default_factory=lambda: 1, ge=1, le=queues.MOST_RATINGS_NEEDED)
     dataset_id: UUID | None = None
 
     def applied_to(self, setup: queues.Setup, workspace: Workspace) -> queues.Setup:
@@ -66,7 +67,7 @@ class QueueIn(QueueChange):
     workspace_id: UUID | None = None
 
 
-class ItemsIn(Input):
+class QueueItemsIn(Input):
     """Give a run, a saved view or traces."""
 
     run_id: UUID | None = None
@@ -88,7 +89,7 @@ class ItemsIn(Input):
         return self
 
 
-class ItemsOut(Schema):
+class QueueItemsOut(Schema):
     added: int | None = Field(description="Null while the operation adds them")
     operation: OperationOut | None
 
@@ -138,8 +139,9 @@ def update_queue(request: ApiRequest, queue_id: UUID, body: QueueChange) -> Queu
     return _described([queues.save_queue(actor=request.auth, queue=queue, setup=setup)])[0]
 
 
-@writes.post("/queues/{queue_id}/items", response={201: ItemsOut})
-def add_items(request: ApiRequest, queue_id: UUID, body: ItemsIn) -> tuple[int, ItemsOut]:
+@writes.post("/queues/{queue_id}/items", response={201: QueueItemsOut})
+@idempotent
+def add_queue_items(request: ApiRequest, queue_id: UUID, body: QueueItemsIn) -> QueueItemsOut:
     """An answer that is in the queue already is left as it is."""
     actor, queue = request.auth, _queue(request, queue_id)
     reach = Reach.of(actor, queue.workspace)
@@ -148,7 +150,7 @@ def add_items(request: ApiRequest, queue_id: UUID, body: ItemsIn) -> tuple[int, 
         count = filling.add_attempts(
             queue=queue, run=run, count=body.count, only_failed=body.only_failed
         )
-        return 201, ItemsOut(added=count, operation=None)
+        return QueueItemsOut(added=count, operation=None)
     if body.view is not None:
         views = SavedView.objects.within(reach.workspaces * reach.is_whole)
         added = filling.sample_filter(
@@ -164,8 +166,8 @@ def add_items(request: ApiRequest, queue_id: UUID, body: ItemsIn) -> tuple[int, 
             raise ValidationError(f"There is no trace {unknown.pop().hex}.")
         added = filling.add_turns(actor=actor, queue=queue, turns=turns)
     if isinstance(added, int):
-        return 201, ItemsOut(added=added, operation=None)
-    return 201, ItemsOut(added=None, operation=OperationOut.model_validate(added))
+        return QueueItemsOut(added=added, operation=None)
+    return QueueItemsOut(added=None, operation=OperationOut.model_validate(added))
 
 
 @writes.delete("/queues/{queue_id}", response=QueueOut)

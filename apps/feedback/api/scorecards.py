@@ -16,7 +16,12 @@ from apps.feedback import scorecards, selectors
 from apps.feedback.models import Calibration, Scorecard
 from apps.feedback.rating_filter import SHOWN_ALONG, RatingFilter
 from apps.feedback.results import Results
-from apps.feedback.scorecard_schemas import RatingOut, ResultsOut, ScorecardOut, VersionOut
+from apps.feedback.scorecard_schemas import (
+    RatingOut,
+    ScorecardOut,
+    ScorecardResultsOut,
+    ScorecardVersionOut,
+)
 from apps.traces.reach import Reach
 
 reads, writes = router("Scorecards"), router("Scorecards")
@@ -41,7 +46,7 @@ def list_scorecards(request: ApiRequest, scope: Query[WorkspaceScope]) -> list[S
 
 
 @reads.get("/feedback/schemas", response=schemas.Forms, auth=KeyAuth(None, admits_agent_keys=True))
-def list_forms(request: ApiRequest) -> schemas.Forms:
+def list_feedback_schemas(request: ApiRequest) -> schemas.Forms:
     """The latest version of each active, organization-wide scorecard. Any member's key may ask."""
     found = selectors.scorecards(request.auth, []).filter(is_active=True, skills=None)
     listed = scorecards.with_latest(found.order_by(*scorecards.DISPLAY_ORDER))
@@ -53,7 +58,7 @@ def get_scorecard(request: ApiRequest, scorecard_id: UUID) -> ScorecardOut:
     return _out([_find(request, scorecard_id)], request.auth.workspaces)[0]
 
 
-@reads.get("/scorecards/{scorecard_id}/versions", response=Paged[VersionOut])
+@reads.get("/scorecards/{scorecard_id}/versions", response=Paged[ScorecardVersionOut])
 def list_scorecard_versions(
     request: ApiRequest, scorecard_id: UUID, query: Query[Paging]
 ) -> object:
@@ -70,12 +75,12 @@ def _wanted(request: ApiRequest, scorecard_id: UUID, query: schemas.RatingQuery)
     return RatingFilter.read(reach, _find(request, scorecard_id), given)
 
 
-@reads.get("/scorecards/{scorecard_id}/results", response=ResultsOut)
+@reads.get("/scorecards/{scorecard_id}/results", response=ScorecardResultsOut)
 def get_scorecard_results(
     request: ApiRequest, scorecard_id: UUID, query: Query[schemas.RatingQuery]
-) -> ResultsOut:
+) -> ScorecardResultsOut:
     """Scores, distributions and agreement. Weeks start on Monday, in UTC."""
-    return ResultsOut.of(Results(_wanted(request, scorecard_id, query)))
+    return ScorecardResultsOut.of(Results(_wanted(request, scorecard_id, query)))
 
 
 @reads.get("/scorecards/{scorecard_id}/ratings", response=Paged[RatingOut])
@@ -115,7 +120,7 @@ def _audience(
 
 
 def _changes(
-    actor: Actor, body: schemas.ScorecardIn | schemas.ScorecardChanges, old: Scorecard | None = None
+    actor: Actor, body: schemas.ScorecardIn | schemas.ScorecardChange, old: Scorecard | None = None
 ) -> scorecards.Changes:
     audience = _audience(actor, body, old)
     return scorecards.Changes(body.name, body.description, body.is_active, audience, body.questions)
@@ -130,7 +135,7 @@ def create_scorecard(request: ApiRequest, body: schemas.ScorecardIn) -> Scorecar
 
 @writes.patch("/scorecards/{scorecard_id}", response=ScorecardOut)
 def update_scorecard(
-    request: ApiRequest, scorecard_id: UUID, body: schemas.ScorecardChanges
+    request: ApiRequest, scorecard_id: UUID, body: schemas.ScorecardChange
 ) -> ScorecardOut:
     """Changes the fields given. Different questions make a new version."""
     old = _find(request, scorecard_id)

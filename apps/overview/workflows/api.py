@@ -76,7 +76,7 @@ class BuiltDataset(DatasetOut):
 
 
 @reads.get("/workflows/usage", response=UsageOut)
-def get_usage(request: ApiRequest, query: Query[TraceQuery]) -> UsageOut:
+def get_workflow_usage(request: ApiRequest, query: Query[TraceQuery]) -> UsageOut:
     """The Workflows page's figures, busiest first, for the chats that the filters find."""
     with timezone.override("UTC"):
         wanted = query.wanted(request.auth)
@@ -93,7 +93,7 @@ def get_usage(request: ApiRequest, query: Query[TraceQuery]) -> UsageOut:
 
 @writes.post("/workflows/discover", response={201: Discovery})
 @idempotent
-def discover(request: ApiRequest, body: DiscoveryIn) -> Discovery:
+def discover_workflows(request: ApiRequest, body: DiscoveryIn) -> Discovery:
     """Proposes workflows from the unclassified chats. Follow it at `/operations/{id}`."""
     workspace = request.auth.workspace(body.workspace_id)
     model = usual_judge_model(workspace) if body.judge_model is None else body.judge_model
@@ -103,7 +103,7 @@ def discover(request: ApiRequest, body: DiscoveryIn) -> Discovery:
     return Discovery.model_validate(work)
 
 
-@writes.post("/workflows/{uuid:workflow_id}/datasets", response={201: BuiltDataset})
+@writes.post("/workflows/{workflow_id}/datasets", response={201: BuiltDataset})
 @idempotent
 def build_dataset(request: ApiRequest, workflow_id: UUID, body: SampleIn) -> BuiltDataset:
     """A new dataset whose draft is a varied sample of the workflow's chats, failures first."""

@@ -38,7 +38,7 @@ def _read(path: str) -> dict[str, Any]:
 
 def _query(server: Server, options: Options) -> dict[str, Any]:
     return server.scope(options.workspace) | {
-        "queue": options.queue,
+        "queueId": options.queue,
         "skillVersion": options.skill_version,
         "workflow": options.workflow,
         "from": options.since,
