@@ -33,6 +33,7 @@ from apps.core.text import DEEPEST_JSON, is_too_deep, parse_json, storable_json
 
 API_PATHS = ("/api/", "/v1/")
 FILE = {"schema": {"type": "string", "format": "binary"}}  # A body, in an OpenAPI document.
+MAY_BE_CSV = {"responses": {"200": {"content": {"text/csv": FILE}}}}
 T = TypeVar("T")
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
@@ -69,8 +70,7 @@ class Paging(Schema):
 
     @model_validator(mode="after")
     def takes_either_size(self) -> Self:
-        if self.page_size and "limit" not in self.model_fields_set:
-            self.limit = self.page_size
+        self.limit = self.page_size or self.limit
         return self
 
 

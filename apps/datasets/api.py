@@ -7,7 +7,7 @@ from ninja import Query
 
 from apps.accounts.api_access import ApiRequest, idempotent, uploaded
 from apps.core import stored_files, uploads
-from apps.core.api import FILE, OperationOut, Paged, router
+from apps.core.api import FILE, MAY_BE_CSV, OperationOut, Paged, router
 from apps.core.models import Upload
 from apps.core.paging import keyset_page
 from apps.datasets import (
@@ -82,10 +82,7 @@ def diff_dataset(
     )
 
 
-@reads.get(
-    "/datasets/{dataset_id}/export",
-    openapi_extra={"responses": {"200": {"content": {"text/csv": FILE}}}},
-)
+@reads.get("/datasets/{dataset_id}/export", openapi_extra=MAY_BE_CSV)
 def export_dataset(
     request: ApiRequest, dataset_id: UUID, query: Query[schemas.ExportQuery]
 ) -> HttpResponseBase:

@@ -71,7 +71,7 @@ def step(listing: Listing, wanted: TraceFilter, cursor: str | None, limit: int) 
         page = keyset_page(rows, order=listing.order, cursor=after, limit=limit)
     else:
         page = keyset_page(listing.rows(wanted), order=listing.order, limit=limit)
-        counted = capped_count(listing.rows(wanted)) if page.next_cursor else (len(page), False)
+        counted = capped_count(listing.rows(wanted))
         # Read last, so that the walk holds all that was counted.
         last_id = listing.counter.objects.aggregate(last=Max("id", default=0))["last"]
         pin = Pin(wanted.period, timezone.now(), last_id, *counted)
