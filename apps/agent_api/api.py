@@ -26,7 +26,7 @@ from apps.accounts.api_access import ApiRequest, KeyAuth
 from apps.accounts.models import Capability
 from apps.agent_api import job_schemas, jobs, schemas, services, types
 from apps.agent_api.models import AgentDataset
-from apps.agent_api.results import settled
+from apps.agent_api.results import bring_up_to_date, settled
 from apps.agent_api.types import Kind
 from apps.agents.catalogue import agents
 from apps.agents.models import Agent
@@ -194,7 +194,10 @@ def append_rows(
 def _version(
     request: ApiRequest, agent_id: UUID, kind: str, name: str, wanted: str | None
 ) -> tuple[AgentDataset, Version]:
-    link = services.get_link(_agent(request, agent_id), kind, storable(name))
+    agent = _agent(request, agent_id)
+    if not wanted:
+        bring_up_to_date(agent, storable(name))
+    link = services.get_link(agent, kind, storable(name))
     named = re.fullmatch(r"v(\d{10})", wanted or schemas.version_name(link.dataset.latest_version))
     for version in link.dataset.versions.filter(number=int(named[1]) if named else 0):
         return link, version

@@ -70,7 +70,7 @@ class Round(Counts):
             notes=job.notes or None,
             processing_started_at=run.started_at,
             finished_at=run.finished_at,
-            results_dataset_name=job.results_name if job.results_saved_at else None,
+            results_dataset_name=job.results_name if job.has_results else None,
             summary_results={
                 f"{name}_score": _metric(value, name) for name in job.metrics if run.finished_at
             },

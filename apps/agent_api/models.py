@@ -35,4 +35,10 @@ class EvaluationJob(PublicModel):
     notes = models.TextField(blank=True)
     request_digest = models.CharField(max_length=64)  # To know a client's retry.
     results_name = models.CharField(max_length=200)
-    results_saved_at = models.DateTimeField(null=True)
+    results_saved_at = models.DateTimeField(null=True)  # The end of the run that they show.
+
+    @property
+    def has_results(self) -> bool:
+        """A resume, a retry or a regrade outdates them."""
+        ended, saved = self.run.finished_at, self.results_saved_at
+        return bool(ended and saved and saved >= ended)

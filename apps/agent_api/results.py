@@ -1,11 +1,10 @@
 """The dataset that a job leaves when its run ends."""
 
-from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.utils import timezone
 
 from apps.agent_api import services
 from apps.agent_api.judges import METRICS
@@ -14,11 +13,12 @@ from apps.agents.models import Agent
 from apps.core.ids import new_id
 from apps.datasets import services as datasets
 from apps.datasets.models import Dataset, Revision
+from apps.datasets.selectors import draft_tasks
 from apps.runs.models import Attempt, Outcome, Run
-from apps.runs.selectors import graded_attempts
+from apps.runs.selectors import batches
 from apps.runs.services import lock_run
 
-ROWS_AT_ONCE = 200
+TYPE = "evaluation_run_result"
 BLANK_CONTEXT: dict[str, Any] = {"guideline": "", "knowledge": []}  # Clients index every row.
 ROW_STATUS: dict[str, str] = {Outcome.NOT_RUN: "not_run", Outcome.AGENT_ERROR: "failed"}
 
@@ -29,9 +29,16 @@ def results_name(stem: str, unique: UUID) -> str:
 
 def settled(job: EvaluationJob) -> EvaluationJob:
     """The job, with its results saved if its run has ended. Clients fetch them at once."""
-    if job.run.finished_at and not job.results_saved_at:
+    if job.run.finished_at and not job.has_results:
         _save_once(job)
     return job
+
+
+def bring_up_to_date(agent: Agent, name: str) -> None:
+    """For a client that asks for a job's results by a name that it already knows."""
+    for job in agent.jobs.filter(results_name=name).exclude(results_saved_at=None):
+        if not settled(job).has_results:
+            raise ValidationError("This job is running again. Fetch its results when it ends.")
 
 
 @transaction.atomic
@@ -40,41 +47,42 @@ def _save_once(job: EvaluationJob) -> None:
     locked = EvaluationJob.objects.select_for_update(no_key=True)
     job.refresh_from_db(fields=["results_name", "results_saved_at"], from_queryset=locked)
     lock_run(run)
-    if job.results_saved_at or not run.finished_at:
+    if job.has_results or not run.finished_at:
         return
     if not agent.archived_at:  # Its datasets went with it.
-        if not job.results_name or agent.dataset_links.filter(name=job.results_name).exists():
-            job.results_name = results_name("job", new_id())
-        _create_dataset(agent, run, job.results_name)
-    job.results_saved_at = timezone.now()
+        _write(_link_for(job, agent), run)
+    job.results_saved_at = run.finished_at
     job.save(update_fields=["results_name", "results_saved_at"])
 
 
-def _create_dataset(agent: Agent, run: Run, name: str) -> None:
-    dataset = datasets.create_dataset(workspace=agent.workspace, owner=run.started_by, name=name)
+def _link_for(job: EvaluationJob, agent: Agent) -> AgentDataset:
+    """The set of the job's earlier results, or else a new one."""
+    earlier = services.links_of(agent, "evaluate").filter(name=job.results_name, type=TYPE)
+    if job.results_saved_at and (link := earlier.first()):
+        return link
+    if not job.results_name or agent.dataset_links.filter(name=job.results_name).exists():
+        job.results_name = results_name("job", new_id())
+    name, owner = job.results_name, job.run.started_by
+    dataset = datasets.create_dataset(workspace=agent.workspace, owner=owner, name=name)
+    return AgentDataset(dataset=dataset, agent=agent, kind="evaluate", type=TYPE, name=name)
+
+
+def _write(link: AgentDataset, run: Run) -> None:
+    dataset = link.dataset
+    datasets.lock(dataset)
+    datasets.retire(dataset, draft_tasks(dataset))
     # Not through an import, whose checks could refuse a row and so leave the job without results.
-    for attempts in _batches(run):
+    for attempts in batches(run, range(1)):
         Revision.objects.bulk_create(_row(dataset, attempt) for attempt in attempts)
-    dataset.last_position = run.task_count
+    dataset.last_position += run.task_count
     dataset.save(update_fields=["last_position"])
-    version = datasets.save_version(
-        dataset=dataset, author=run.started_by, message="Results of an evaluation job"
-    )
-    AgentDataset.objects.create(
-        dataset=dataset,
-        agent=agent,
-        kind="evaluate",
-        type="evaluation_run_result",
-        name=name,
-        last_version=version.number,
-    )
-
-
-def _batches(run: Run) -> Iterator[list[Attempt]]:
-    attempts = graded_attempts(run).select_related("revision")
-    for start in range(1, run.task_count + 1, ROWS_AT_ONCE):
-        numbers = (start, start + ROWS_AT_ONCE - 1)
-        yield list(attempts.filter(cell_number=0, task_number__range=numbers))
+    # Nobody removed the rows that it replaces, so only the first version has an author.
+    author = None if dataset.latest_version else run.started_by
+    message = "Results of an evaluation job"
+    link.last_version = datasets.save_version(
+        dataset=dataset, author=author, message=message
+    ).number
+    link.save()
 
 
 def _row(dataset: Dataset, attempt: Attempt) -> Revision:
@@ -88,7 +96,7 @@ def _row(dataset: Dataset, attempt: Attempt) -> Revision:
     return Revision(
         dataset=dataset,
         task_id=new_id(),
-        position=attempt.task_number,
+        position=dataset.last_position + attempt.task_number,
         first_version=dataset.draft_version,
         key=task.key,
         earlier_messages=task.earlier_messages,

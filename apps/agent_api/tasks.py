@@ -1,5 +1,7 @@
 import logging
 
+from django.db.models import F, Q
+
 from apps.agent_api.models import EvaluationJob
 from apps.agent_api.results import settled
 from apps.core.jobs import ticker
@@ -9,7 +11,8 @@ logger = logging.getLogger(__name__)
 
 @ticker.every(2)
 def save_results_of_ended_jobs() -> None:
-    ended = EvaluationJob.objects.filter(results_saved_at=None, run__finished_at__isnull=False)
+    lacking = Q(results_saved_at=None) | Q(results_saved_at__lt=F("run__finished_at"))
+    ended = EvaluationJob.objects.filter(lacking, run__finished_at__isnull=False)
     for job in ended.select_related("run"):
         try:
             settled(job)

@@ -52,6 +52,7 @@ class BenchmarkOut(Schema):
     judge_model: str | None
     threshold: float | None
     run_count: int
+    pinned_run_id: UUID | None
     created_at: datetime
 
     @classmethod
@@ -68,6 +69,7 @@ class BenchmarkOut(Schema):
             judge_model=benchmark.judge_model or None,
             threshold=benchmark.threshold,
             run_count=benchmark.run_count,
+            pinned_run_id=benchmark.pinned_run_id,
             created_at=benchmark.created_at,
         )
 

@@ -7,6 +7,7 @@ from django.http import QueryDict
 from apps.core.forms import NamedChoice, NamedChoices, TextAsTyped
 from apps.core.messages import Message
 from apps.core.text import storable_json
+from apps.datasets import must_pass
 from apps.datasets.content import TaskContent
 from apps.datasets.files.cells import message_in
 from apps.datasets.files.columns import ColumnChoice
@@ -49,11 +50,15 @@ class TaskForm(forms.Form):
         widget=forms.Textarea({"rows": 2}),
         help_text='JSON: [{"role": "user", "content": "…"}]',
     )
+    must_pass = forms.BooleanField(
+        required=False, help_text="Any failure of this task misses the release gate."
+    )
     revision = forms.IntegerField(widget=forms.HiddenInput, required=False)
 
     def __init__(self, data: Any, task: Revision | None) -> None:
         self.before = TaskContent.of(task) if task else TaskContent("")
         initial = {name: value or None for name, value in self.before._asdict().items()}
+        initial["must_pass"] = must_pass.is_marked(self.before.metadata)
         super().__init__(
             data,
             initial=initial | {"revision": task and task.id},
@@ -69,6 +74,8 @@ class TaskForm(forms.Form):
 
     def content(self) -> TaskContent:
         values = self.cleaned_data
+        if "must_pass" in self.changed_data:  # Otherwise the metadata stands as it was typed.
+            values["metadata"] = must_pass.with_mark(values["metadata"], values["must_pass"])
         return self.before._replace(
             prompt=_unless_same(values["prompt"], self.before.prompt),
             golden=_unless_same(values["golden"], self.before.golden or "") or None,

@@ -80,6 +80,8 @@ class CriterionForm(forms.Form):
 
     def definition(self) -> Definition:
         values = {name: self.cleaned_data[name] for name in CriterionForm.base_fields}
+        # Only a dataset's form has it. Unticked is unset, so that the criterion stays the same.
+        values["mustPass"] = self.cleaned_data.get("mustPass") or None
         return parse_definition(
             {name: v for name, v in values.items() if v not in (None, "") and self._is_shown(name)}
         )
@@ -90,6 +92,9 @@ class CriterionForm(forms.Form):
 
 
 class SharableCriterionForm(CriterionForm):
+    mustPass = forms.BooleanField(
+        label="Must pass", required=False, help_text="Any failure of it misses the release gate."
+    )
     share = forms.BooleanField(
         label="Share in the library",
         required=False,

@@ -28,7 +28,7 @@ SHOWN_FOR = {
     "built_in": ("model", "instructions", "skills", "tools", "max_steps"),
     "endpoint": (
         *("url", "headers", "endpoint_model", "request_template", "answer_path"),
-        *("stream", "exports_spans"),
+        *("stream", "exports_spans", "most_cost_usd"),
     ),
     "recorded": ("column", "answers"),
     "built_in,endpoint": ("max_seconds", "forget_headers"),
@@ -92,6 +92,13 @@ class AgentForm(forms.Form):
     stream = forms.BooleanField(label="It streams its answer", required=False)
     exports_spans = forms.BooleanField(
         label="It exports OpenTelemetry spans here; judges wait for them", required=False
+    )
+    most_cost_usd = forms.FloatField(
+        label="Most that an answer costs ($)",
+        required=False,
+        min_value=0,
+        max_value=1000,
+        help_text="What a spend cap counts for each answer. Without it, a capped run is refused.",
     )
     column = forms.CharField(
         label="Dataset column",
@@ -199,8 +206,8 @@ class AgentForm(forms.Form):
         if not isinstance(template, dict | None):
             problem = 'Give a JSON object, with placeholders in quotes: {"q": "{{prompt}}"}.'
             raise ValidationError({"request_template": problem})
-        others = {name: given[name] for name in ("url", "answer_path", "stream", "exports_spans")}
-        return Endpoint(request_template=template, **others)
+        others = ("url", "answer_path", "stream", "exports_spans", "most_cost_usd")
+        return Endpoint(request_template=template, **{name: given[name] for name in others})
 
     def _recorded(self) -> Recorded:
         column, file = self.cleaned_data["column"], self.cleaned_data["answers"]

@@ -9,7 +9,7 @@ from django.db.models import Count, Q
 from apps.agents.providers import ProviderConfig, find_model
 from apps.core.text import counted, excerpt
 from apps.datasets import expected_files
-from apps.datasets.models import Version
+from apps.datasets.models import Revision, Version
 from apps.grading.definitions import (
     FALLBACK_EQUALS,
     FALLBACK_JUDGE,
@@ -18,6 +18,11 @@ from apps.grading.definitions import (
     parse_definitions,
 )
 from apps.grading.switches import check_may_run
+
+# Of a revision named `task`, by a run's `criteria_versions`. One removed since keeps its own.
+LATEST_CRITERIA = f"""coalesce((SELECT latest.criteria FROM {Revision._meta.db_table} latest
+    WHERE latest.task_id = task.task_id AND int4range(first_version, until_version)
+        @> (%(versions)s::jsonb ->> task.dataset_id::text)::int), criteria)"""
 
 
 def criteria_for(shared: Sequence[Any], own: Sequence[Any], judge_model: str) -> list[Definition]:

@@ -8,16 +8,21 @@ from decimal import Decimal
 from django.core.exceptions import ValidationError
 from django.db.models import Avg, TextField
 from django.db.models.functions import Cast, Length
+from django.http import Http404
 from django.utils import timezone
 
 from apps.accounts.models import Workspace
 from apps.agents.prices import PriceBook, Usage, vendor_of
 from apps.agents.providers import find_model, providers_of
 from apps.agents.specs import AgentSpec
+from apps.benchmarks.axes import Choices
+from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design
+from apps.core.templatetags.formats import money
+from apps.core.text import counted
 from apps.datasets import selectors
 from apps.datasets.models import Version
-from apps.grading.definitions import Judge
+from apps.grading.definitions import Judge, parse_definitions
 from apps.grading.llm_judge import PROMPT
 from apps.grading.statistics.intervals import detectable_difference
 from apps.runs.criteria import criteria_sets
@@ -42,19 +47,38 @@ class Estimate:
     values: int
     is_least: bool  # Tools and endpoints make calls that cannot be foreseen.
 
+    def __str__(self) -> str:
+        judges = f" and {self.judge_calls:,} to judges" if self.judge_calls else ""
+        cost = f", {'at least' if self.is_least else 'about'} {money(self.cost)}"
+        calls = f"{counted(self.agent_calls, 'model call')}{judges}{cost * (self.cost is not None)}"
+        unpriced = f" No price is known for {', '.join(self.unpriced)}." if self.unpriced else ""
+        return f"Estimate: {calls}.{unpriced}"
+
+
+def estimate_of(benchmark: Benchmark, *, repeats: int) -> Estimate:
+    design = Design(
+        name=benchmark.name,
+        dataset_ids=[link.dataset_id for link in benchmark.links.all()],
+        choices=Choices.model_validate(benchmark.choices),
+        judge_model=benchmark.judge_model,
+        criteria=parse_definitions(benchmark.criteria),
+    )
+    return estimate(workspace=benchmark.workspace, design=design, repeats=repeats)
+
 
 def estimate(*, workspace: Workspace, design: Design, repeats: int) -> Estimate:
     datasets = list(selectors.datasets(workspace).filter(id__in=design.dataset_ids))
     versions = list(filter(None, map(selectors.latest_version, datasets)))
     calls: Counter[tuple[str, Usage]] = Counter()
     judge_calls, specs = 0, _specs(workspace, design)
+    added = [each.as_json() for each in design.criteria or ()]
     is_least = any(spec.tools or spec.addresses for spec in specs)
     for version in versions:
         prompt = _mean_prompt_tokens(version)
         for spec in (each for each in specs if each.kind == "built_in"):
             asked = Usage(prompt + len(spec.instructions) // CHARACTERS_A_TOKEN, ANSWER_TOKENS)
             calls[spec.model, asked] += version.task_count * repeats
-        for group, criteria in criteria_sets(version, design.judge_model):
+        for group, criteria in criteria_sets(version, design.judge_model, added):
             for judge in (each for each in criteria if isinstance(each, Judge)):
                 is_least |= judge.kind == "agent_judge"
                 framing = len(PROMPT + judge.instructions) // CHARACTERS_A_TOKEN
@@ -95,7 +119,7 @@ def estimate(*, workspace: Workspace, design: Design, repeats: int) -> Estimate:
 def _specs(workspace: Workspace, design: Design) -> list[AgentSpec]:
     try:
         return design.choices.specs(workspace)
-    except ValidationError:  # The form is half filled.
+    except (ValidationError, Http404):  # The form is half filled, or an agent is archived.
         return []
 
 

@@ -1,3 +1,4 @@
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
@@ -15,7 +16,16 @@ from apps.core.forms import TextAsTyped
 from apps.core.text import counted
 from apps.datasets import selectors
 from apps.engine.calls import DEFAULT_TIMEOUT
-from apps.runs.services import DEFAULT_CONCURRENCY, MOST_CONCURRENCY, MOST_REPEATS, RunOptions
+from apps.engine.spending.budgets import MOST_OUTPUT_TOKENS
+from apps.runs.models import Status, StopReason
+from apps.runs.selectors import runs
+from apps.runs.services import (
+    DEFAULT_CONCURRENCY,
+    MOST_CONCURRENCY,
+    MOST_COST,
+    MOST_REPEATS,
+    RunOptions,
+)
 from apps.workflows.selectors import workflows
 
 RECORDED = "recorded"
@@ -36,6 +46,21 @@ SHOWN_WHEN = {
 }
 WITHOUT_SKILL = "none"
 RECENT_VERSIONS = 10
+RECENT_RUNS = 100
+
+
+class CapField(forms.DecimalField):
+    def __init__(self, label: str = "Spend cap ($)", **options: Any) -> None:
+        limits: dict[str, Any] = {"min_value": Decimal("0.000001"), "max_value": MOST_COST}
+        super().__init__(label=label, required=False, **limits, **options)
+
+
+class MonthlyCapForm(forms.Form):
+    monthly_cap = CapField("Cap for each month ($)", help_text="Blank for none.")
+
+
+class ReopeningForm(forms.Form):
+    max_cost = CapField()
 
 
 class EvaluationForm(forms.Form):
@@ -75,6 +100,28 @@ class EvaluationForm(forms.Form):
     timeout = forms.IntegerField(
         label="Timeout (s)", min_value=1, max_value=3600, initial=DEFAULT_TIMEOUT
     )
+    max_cost = CapField(help_text="Judges count too. Blank for none.")
+    max_output_tokens = forms.IntegerField(
+        label="Most output tokens",
+        min_value=1,
+        max_value=1_000_000,
+        initial=MOST_OUTPUT_TOKENS,
+        required=False,
+        help_text="For each call, under a cap.",
+    )
+    stop_when_decided = forms.BooleanField(
+        label="Stop when decided",
+        required=False,
+        help_text="Ends the run once the comparison is settled. The intervals are wider.",
+    )
+    baseline_run_id = forms.TypedChoiceField(
+        label="Compare with a run", coerce=UUID, empty_value=None, required=False
+    )
+    fail_on_regression = forms.BooleanField(
+        label="Fail on regression",
+        required=False,
+        help_text="Misses the gate if worse than that run, else the pinned run, else the baseline.",
+    )
 
     def __init__(self, data: Any, *, workspace: Workspace, initial: Any = None) -> None:
         super().__init__(data, initial=initial)
@@ -86,6 +133,9 @@ class EvaluationForm(forms.Form):
         self.fields["models"].widget.attrs |= {"spellcheck": "false", "class": "mono"}
         for name, choices in _catalogue(workspace, self.initial.get("skill_versions", [])).items():
             self.fields[name].choices = choices  # type: ignore[attr-defined]
+        self.fields["baseline_run_id"].choices = _baselines(  # type: ignore[attr-defined]
+            workspace, self.initial.get("baseline_run_id")
+        )
         for name, condition in SHOWN_WHEN.items():
             self.fields[name].widget.attrs["data-when"] = condition
 
@@ -119,8 +169,17 @@ class EvaluationForm(forms.Form):
         return Choices(skill_version_ids=versions, base_agent_id=base)
 
     def options(self) -> RunOptions:
-        names = ("runs_per_task", "concurrency", "timeout")
-        return RunOptions(**{name: self.cleaned_data[name] for name in names})
+        given = self.cleaned_data | {"max_cost_usd": self.cleaned_data["max_cost"]}
+        names = (name for name in RunOptions.model_fields if given.get(name) is not None)
+        return RunOptions(**{name: given[name] for name in names})
+
+
+def _baselines(workspace: Workspace, chosen: UUID | None) -> list[tuple[str, str]]:
+    whole = runs(workspace).filter(Q(status=Status.COMPLETED) | Q(stop_reason=StopReason.DECIDED))
+    recent = whole.order_by("-created_at").values("id")[:RECENT_RUNS]
+    offered = whole.filter(Q(id__in=recent) | Q(id=chosen)).order_by("-created_at")
+    rows = offered.values_list("id", "benchmark__name", "number")
+    return [("", "None"), *((str(id), f"{name}, run {number}") for id, name, number in rows)]
 
 
 def _catalogue(workspace: Workspace, chosen: list[str]) -> dict[str, list[tuple[str, Any]]]:
@@ -177,8 +236,16 @@ def options_of_last_run(benchmark: Benchmark) -> RunOptions:
     last = benchmark.runs.order_by("number").last()
     if last is None:
         return RunOptions()
+    follows_pin = last.fail_on_regression and benchmark.pinned_run_id
     return RunOptions(
-        runs_per_task=last.repeats, concurrency=last.concurrency, timeout=last.timeout
+        runs_per_task=last.repeats,
+        concurrency=last.concurrency,
+        timeout=last.timeout,
+        max_cost_usd=last.max_cost,
+        max_output_tokens=last.max_output_tokens,
+        stop_when_decided=last.is_sequential,  # A resume turns the other flag off.
+        baseline_run_id=None if follows_pin else last.baseline_run_id,
+        fail_on_regression=last.fail_on_regression,
     )
 
 
@@ -199,6 +266,7 @@ def initial_values(benchmark: Benchmark) -> dict[str, Any]:
         "instructions": choices.instructions,
         "judge_model": benchmark.judge_model,
         "threshold": benchmark.threshold,
+        "max_cost": options.max_cost_usd,
         "timeout": max(1, round(options.timeout)),
     }
 

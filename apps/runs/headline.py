@@ -1,11 +1,11 @@
 """A run's verdict in words."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from apps.core.templatetags.formats import percent, points, signed_points
 from apps.core.text import counted
-from apps.runs.models import Run, Status
+from apps.runs.models import Run, Status, StopReason
 from apps.runs.results import ComparisonResult, Summary, ValueResult
 from apps.runs.summary import summary_of
 
@@ -42,7 +42,7 @@ def briefs(runs: Iterable[Run]) -> list[Brief]:
 def leading_value(summary: Summary) -> int:
     """The index of the value that the verdict is mainly about."""
     ranked = sorted(
-        enumerate(summary.comparisons, 1),
+        enumerate(summary.own_comparisons, 1),
         key=lambda each: (PRIORITY[each[1].verdict], -abs(each[1].difference or 0)),
     )
     return ranked[0][0] if ranked else 0
@@ -51,52 +51,61 @@ def leading_value(summary: Summary) -> int:
 def headline(run: Run, summary: Summary) -> Headline:
     if run.error:
         return Headline("bad", "The run failed", details=[run.error])
+    found = _verdict(run, summary)
+    return replace(found, details=[*found.details, *_stop(run), *_gaps(run, summary)])
+
+
+def _verdict(run: Run, summary: Summary) -> Headline:
     if not any(value.graded for value in summary.values):
         title = "Nothing could be graded" if run.finished_at else "Waiting for the first results"
-        return Headline(
-            "warn" if run.finished_at else "neutral", title, details=_gaps(run, summary)
-        )
-    if not summary.comparisons:
+        return Headline("warn" if run.finished_at else "neutral", title)
+    if not summary.own_comparisons:
         value = summary.values[0]
         verb = "passes" if run.finished_at else "so far passes"
         title = f"{value.label} {verb} {percent(value.pass_rate)}"
-        return Headline("neutral", title, _interval(value.interval), _gaps(run, summary))
+        alone = Headline("neutral", title, _interval(value.interval))
+        for against in summary.baseline_comparisons:
+            found = finding(against, is_final=True)
+            return replace(found, details=[*found.details, str(alone)])
+        return alone
 
     lead = leading_value(summary)
-    first = summary.comparisons[lead - 1]
     cost = _cost(summary.values[0], summary.values[lead])
-    effect = f"It fixes {counted(first.improved, 'task')} and breaks {first.regressed:,}"
-    details = [f"{effect}, and {cost}." if cost else f"{effect}."]
+    found = finding(summary.comparisons[lead - 1], is_final=bool(run.finished_at), cost=cost)
     for index, other in enumerate(summary.comparisons, 1):
         if index != lead and run.finished_at:
-            cost = _cost(summary.values[0], summary.values[index])
+            cost = "" if other.baseline_run else _cost(summary.values[0], summary.values[index])
             figures = f"{signed_points(other.difference)}, {_range(other.interval)}"
-            details.append(f"{_claim(other)} ({figures})" + (f" and {cost}." if cost else "."))
-    details += _gaps(run, summary)
+            found.details.append(f"{other.claim} ({figures})" + (f" and {cost}." if cost else "."))
+    return found
 
-    gain = f"{signed_points(first.difference)} points"
-    if not run.finished_at:
-        title = f"So far, {first.candidate} is at {gain} against {first.baseline}"
-        return Headline("neutral", title, _interval(first.interval), details)
-    if first.verdict in ("better", "worse"):
-        sign = 1 if first.verdict == "better" else -1
-        low, high = sorted(sign * end for end in first.interval or (0, 0))
-        title = f"{_claim(first)}, by {points(abs(first.difference or 0))} points"
+
+def finding(found: ComparisonResult, *, is_final: bool, cost: str = "") -> Headline:
+    effect = f"It fixes {counted(found.improved, 'task')} and breaks {found.regressed:,}"
+    details = [f"{effect}, and {cost}." if cost else f"{effect}."]
+    gain = f"{signed_points(found.difference)} points"
+    if not is_final:
+        title = f"So far, {found.candidate} is at {gain} against {found.against}"
+        return Headline("neutral", title, _interval(found.interval), details)
+    if found.verdict in ("better", "worse"):
+        sign = 1 if found.verdict == "better" else -1
+        low, high = sorted(sign * end for end in found.interval or (0, 0))
+        title = f"{found.claim}, by {points(abs(found.difference or 0))} points"
         return Headline("good" if sign > 0 else "bad", title, _interval((low, high)), details)
-    aside = f"{gain}, {_interval(first.interval)}" if first.interval else ""
-    return Headline(
-        "warn" if first.verdict == "incomplete" else "neutral", _claim(first), aside, details
-    )
+    aside = f"{gain}, {_interval(found.interval)}" if found.interval else ""
+    tone = "warn" if found.verdict == "incomplete" else "neutral"
+    return Headline(tone, found.claim, aside, details)
 
 
-def _claim(comparison: ComparisonResult) -> str:
-    relation = {
-        "better": "is better than",
-        "worse": "is worse than",
-        "undecided": "can't be told from",
-        "incomplete": "can't yet be judged against",
-    }[comparison.verdict]
-    return f"{comparison.candidate} {relation} {comparison.baseline}"
+def _stop(run: Run) -> list[str]:
+    if run.status != Status.STOPPED:
+        return []
+    if run.stop_reason == StopReason.DECIDED:
+        saved = f"{run.total - run.done:,} of {counted(run.total, 'attempt')}"
+        return [f"The run stopped once it was decided, which saved {saved}."]
+    if run.stop_reason == StopReason.SPEND_CAP:
+        return [f"A spend cap stopped the run. {run.stop_note}".strip()]
+    return ["Someone stopped the run."]
 
 
 def _range(interval: tuple[float, float] | None) -> str:
@@ -131,7 +140,7 @@ def _gaps(run: Run, summary: Summary) -> list[str]:
         "judge error": sum(value.judge_errors for value in summary.values),
     }
     parts = [counted(count, name) for name, count in gaps.items() if count]
-    if run.status == Status.STOPPED:
+    if run.status == Status.STOPPED and run.stop_reason != StopReason.DECIDED:
         parts.append(f"{counted(run.total - run.done, 'attempt')} not run")
     if not parts:
         return []

@@ -35,6 +35,11 @@ def _moved(values: Sequence[Tally], candidate: int) -> float:
     return float(paired_difference(values[0], values[candidate]) or 0)
 
 
+def _is_suspect(marks: str, values: Sequence[Tally], _: int) -> bool:
+    # That a lone value always fails says nothing against the task.
+    return set(marks) == {"j"} or (set(marks) == {"f"} and len(values) > 1)
+
+
 # Each takes a task's marks, its tallies and the index of the value in focus.
 FILTERS: dict[str, Callable[[str, Sequence[Tally], int], bool]] = {
     "regressed": lambda _, values, focus: _moved(values, focus) < 0,
@@ -42,4 +47,5 @@ FILTERS: dict[str, Callable[[str, Sequence[Tally], int], bool]] = {
     "flaky": lambda _, values, __: any(0 < each.passed < each.graded for each in values),
     "failed": lambda marks, _, __: "f" in marks,
     "error": lambda marks, _, __: any(mark in marks for mark in "aoj"),
+    "suspect": _is_suspect,
 }

@@ -1,5 +1,6 @@
 """Giving a finished run more to do: Resume, Retry errors and Regrade. Nothing is paid for twice."""
 
+from collections.abc import Callable
 from decimal import Decimal
 
 from django.core.exceptions import ValidationError
@@ -17,6 +18,7 @@ from apps.runs.criteria import check_gradable, criteria_for, criteria_in
 from apps.runs.models import Grade, Outcome, Run, Status, StopReason
 from apps.runs.services import MOST_COST, end_if_over, lock_run
 
+Action = Callable[..., int | None]
 UNDONE = {"outcome": Outcome.NOT_RUN, "score": None, "is_parked": False, "crashes": 0}
 
 
@@ -115,8 +117,11 @@ def regrade(*, run: Run, options: Reopening) -> int:
     run.tasks_without_criteria = min(sum(without), run.task_count)
     run.grading_pass += 1
     _park_the_rest(run)
-    count = answered.update(**UNDONE, error="")
     _keep_overrules(run)
+    # An attempt that was half graded had no outcome, though its grades would suggest one.
+    halves = Grade.objects.filter(attempt__in=answered.filter(outcome=Outcome.NOT_RUN))
+    halves.filter(grading_pass=run.grading_pass - 1).update(grading_pass=None)
+    count = answered.update(**UNDONE, error="")
     _reopen(run, with_agents=False)
     return count
 

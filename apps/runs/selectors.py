@@ -2,18 +2,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from uuid import UUID
 
 from django.db import connection
 from django.db.models import Prefetch, QuerySet
-from django.db.models.functions import Coalesce
+from django.db.models.functions import Coalesce, Left
 
 from apps.accounts.models import Workspace, WorkspaceQuerySet
+from apps.core.api import Schema
+from apps.core.text import excerpt
 from apps.datasets.models import Revision
 from apps.datasets.selectors import mentioning, with_metadata
 from apps.runs.marks import FILTERS, MARKS_SQL, tallies
 from apps.runs.models import Attempt, Grade, Run
+from apps.runs.results import Check
 
 FIRST_SCAN, LARGEST_SCAN = 200, 50_000
+ATTEMPTS_AT_ONCE = 500
+TASK_ORDER = ("task_number", "cell_number")
 
 
 def runs(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet[Run]:
@@ -24,8 +30,43 @@ def runs(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet[Run]:
 def graded_attempts(run: Run) -> QuerySet[Attempt]:
     grades = Grade.objects.filter(grading_pass=run.grading_pass)
     grades = grades.select_related("criterion", "overrule__author")
-    attempts = Attempt.objects.filter(run=run)
-    return attempts.prefetch_related(Prefetch("grades", grades.order_by("id")))
+    earlier = Grade.objects.filter(grading_pass__in=range(1, run.grading_pass))
+    earlier = earlier.select_related("criterion", "overrule__author")
+    return Attempt.objects.filter(run=run).prefetch_related(
+        Prefetch("grades", grades.order_by("id")),
+        Prefetch("grades", earlier.order_by("-grading_pass", "id"), to_attr="earlier_grades"),
+    )
+
+
+def batches(run: Run, cells: range) -> Iterator[list[Attempt]]:
+    """Those cells' attempts in the order of the tasks, with their tasks and grades."""
+    attempts = graded_attempts(run).filter(cell_number__in=cells).select_related("revision")
+    size = max(ATTEMPTS_AT_ONCE // len(cells), 1)
+    for first in range(1, run.task_count + 1, size):
+        numbers = (first, first + size - 1)
+        yield list(attempts.filter(task_number__range=numbers).order_by(*TASK_ORDER))
+
+
+def numbered_page(numbers: Sequence[int], limit: int) -> tuple[Sequence[int], str | None]:
+    """The first task numbers, and the cursor of the rest if there are more."""
+    return numbers[:limit], str(numbers[limit - 1]) if len(numbers) > limit else None
+
+
+class BrokenTask(Schema):
+    number: int
+    task_id: UUID
+    prompt: str
+
+
+def broken_tasks(run: Run, checks: Iterable[Check]) -> list[BrokenTask]:
+    """A stored summary holds only their numbers, since a prompt can be erased."""
+    numbers = {number for check in checks for number in check.task_numbers}
+    attempts = run.attempts.filter(task_number__in=numbers, cell_number=0).order_by("task_number")
+    rows = attempts.values_list("task_number", "revision__task_id", Left("revision__prompt", 1000))
+    return [
+        BrokenTask(number=number, task_id=task_id, prompt=excerpt(prompt, 160))
+        for number, task_id, prompt in rows
+    ]
 
 
 @dataclass(frozen=True)
@@ -94,7 +135,7 @@ class TaskRow:
 
 def task_rows(run: Run, wanted: TaskFilter, *, after: int, limit: int) -> list[TaskRow]:
     numbers = list(islice(matching_tasks(run, wanted, after=after), limit))
-    attempts = run.attempts.filter(task_number__in=numbers).order_by("task_number", "cell_number")
+    attempts = run.attempts.filter(task_number__in=numbers).order_by(*TASK_ORDER)
     by_task = defaultdict(list)
     for attempt in attempts.only("run", "revision", "task_number", "outcome", "error"):
         by_task[attempt.task_number].append(attempt)

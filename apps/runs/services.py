@@ -23,7 +23,7 @@ from apps.datasets import selectors as dataset_selectors
 from apps.datasets.models import Dataset, Revision, Version
 from apps.engine.calls import DEFAULT_TIMEOUT
 from apps.engine.spending.budgets import MOST_OUTPUT_TOKENS
-from apps.runs import caps
+from apps.runs import baselines, caps, must_pass
 from apps.runs.answerers import check_answerable
 from apps.runs.criteria import check_gradable, criteria_in
 from apps.runs.models import (
@@ -59,6 +59,11 @@ class RunOptions(Input):
         default=MOST_OUTPUT_TOKENS, ge=1, le=1_000_000, description="Of each call, under a cap"
     )
     stop_when_decided: bool = False
+    baseline_run_id: UUID | None = Field(default=None, description="A finished run to compare with")
+    fail_on_regression: bool = Field(
+        default=False,
+        description="Against baselineRunId, else the pinned run, else the first value",
+    )
 
 
 @transaction.atomic
@@ -88,6 +93,7 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
         max_output_tokens=options.max_output_tokens,
         stop_when_decided=options.stop_when_decided,
         is_sequential=options.stop_when_decided,
+        fail_on_regression=options.fail_on_regression,
         seed=secrets.randbits(53) if options.seed is None else options.seed,
         task_count=sum(version.task_count for version in versions),
         tasks_without_criteria=sum(
@@ -98,9 +104,9 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
     )
     if run.total > MOST_ATTEMPTS:
         raise ValidationError(f"{run.total:,} attempts are over the limit of {MOST_ATTEMPTS:,}.")
-    if run.stop_when_decided and len(specs) < 2:
-        problem = "Only a run that compares two or more values can stop when it is decided."
-        raise ValidationError({"stop_when_decided": problem})
+    if run.stop_when_decided:
+        _check_may_stop_early(run, versions)
+    run.baseline_run = baselines.baseline_for(run, options.baseline_run_id)
     if options.max_cost_usd is not None:
         caps.set_cap(run, options.max_cost_usd)
     caps.check_priced(run, criteria_in(versions, run.judge_model, run.criteria), providers)
@@ -109,8 +115,22 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
     benchmark.run_count = run.number
     benchmark.save(update_fields=["run_count", "axis_values"])
     _create_attempts(run, versions)
+    baselines.check_shares_tasks(run)
     enqueue("runs.execute", str(run.id))
     return run
+
+
+def _check_may_stop_early(run: Run, versions: list[Version]) -> None:
+    if len(run.specs) < 2:
+        problem = "Only a run that compares two or more values can stop when it is decided."
+    elif must_pass.has_tasks(versions) or must_pass.has_criteria(versions, run.criteria):
+        problem = (
+            "A run with tasks or criteria that must pass (mustPass) has to try them all, "
+            "so it cannot stop when it is decided."
+        )
+    else:
+        return
+    raise ValidationError({"stop_when_decided": problem})
 
 
 def _version_to_run(dataset: Dataset) -> Version:

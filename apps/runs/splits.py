@@ -7,10 +7,11 @@ from django.db import connection
 from apps.core.api import Schema
 from apps.datasets.models import Revision
 from apps.datasets.selectors import sampled_keys
+from apps.runs.groups import TaskGroup
 from apps.runs.marks import MARKS_SQL
 from apps.runs.models import Attempt, Run
 from apps.runs.results import Counts
-from apps.runs.summary import TaskGroup, counts_of_value
+from apps.runs.summary import counts_of_value
 
 MOST_GROUPS = 50
 

@@ -2,32 +2,33 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db import connection
 from django.db.models import Count, F, Q
 from django.utils import timezone
 
 from apps.grading.statistics import intervals
-from apps.grading.statistics.comparison import Tally, compare
+from apps.grading.statistics.comparison import Tally
 from apps.grading.statistics.sequential import anytime_interval
-from apps.runs import results
-from apps.runs.marks import FILTERS, MARKS_SQL, tallies
+from apps.runs import gate, results, sharing
+from apps.runs.groups import (
+    Matchup,
+    Side,
+    TaskGroup,
+    compare_pairs,
+    histogram,
+    own_pairs,
+    task_groups,
+)
+from apps.runs.marks import FILTERS, tallies
 from apps.runs.models import Attempt, Grade, Run
 from apps.traces.spans import sum_known
 
 WORTH_KEEPING_SECONDS = 0.1
-
-
-class TaskGroup(NamedTuple):
-    """The tasks that got the same marks and scores in every cell."""
-
-    marks: str
-    scores: list[float | None]
-    tasks: int
 
 
 def summary_of(run: Run) -> results.Summary:
@@ -47,7 +48,7 @@ def summary_of(run: Run) -> results.Summary:
 
 
 def summarise(run: Run) -> results.Summary:
-    groups, spending, criteria = _task_groups(run), _spending(run), _criteria(run)
+    groups, spending, criteria = task_groups(run), _spending(run), _criteria(run)
     labels, repeats = [spec.label for spec in run.specs], run.repeats
     values = [
         _value(run, groups, index, spending[index], criteria[index]) for index in range(len(labels))
@@ -61,14 +62,13 @@ def summarise(run: Run) -> results.Summary:
         )
         for cell in run.cells.all()
     ]
-    # What was under way at the decision is counted, but is no part of the evidence.
-    last = run.decided_at_attempt
+    own, against = _own_matchup(run, groups), _baseline_matchup(run)
     judge_cost = sum_known(each["judge_cost_usd"] for each in spending)
     return results.Summary(
         cells=cells,
         values=values,
-        comparisons=_comparisons(run, _task_groups(run, last) if last else groups),
-        gate=_gate(run, values),
+        comparisons=own.comparisons + (against.comparisons if against else []),
+        gate=gate.gate_of(run, own, against) if run.finished_at else None,
         cost_usd=sum_known([judge_cost, *(each["cost_usd"] for each in spending)]),
         judge_cost_usd=judge_cost,
         unpriced_calls=sum(value.unpriced_calls for value in values),
@@ -79,22 +79,25 @@ def summarise(run: Run) -> results.Summary:
                 for each in groups
                 if FILTERS[name](each.marks, tallies(each.marks, repeats), 0)
             )
-            for name in ("flaky", "failed", "error")
+            for name in ("flaky", "failed", "error", "suspect")
         },
     )
 
 
-def _task_groups(run: Run, last_attempt: int | None = None) -> list[TaskGroup]:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""SELECT marks, scores, count(*) FROM (
-                    SELECT {MARKS_SQL} AS marks, array_agg(score ORDER BY cell_number) AS scores
-                    FROM {Attempt._meta.db_table}
-                    WHERE run_id = %s AND id <= coalesce(%s, id) GROUP BY task_number
-                ) task GROUP BY marks, scores""",
-            [run.id, last_attempt],
-        )
-        return [TaskGroup(*row) for row in cursor.fetchall()]
+def _own_matchup(run: Run, groups: Sequence[TaskGroup]) -> Matchup:
+    listed = gate.LISTED_TASKS if run.finished_at and run.fail_on_regression else 0
+    if run.decided_at_attempt or listed:
+        # What was under way at the decision is counted, but is no part of the evidence.
+        groups = task_groups(run, last_attempt=run.decided_at_attempt, listed=listed)
+    pairs = own_pairs(run)
+    return Matchup(groups, pairs, compare_pairs(groups, pairs, is_sequential=run.is_sequential))
+
+
+def _baseline_matchup(run: Run) -> Matchup | None:
+    if not (run.finished_at and run.baseline_run):
+        return None
+    shared = sharing.shared_tasks(run.baseline_run, run, listed=gate.LISTED_TASKS)
+    return sharing.matchup(run.baseline_run, run, shared)
 
 
 def _spending(run: Run) -> list[dict[str, Any]]:
@@ -135,33 +138,15 @@ def _criteria(run: Run) -> Mapping[int, list[results.CriterionResult]]:
     return by_value
 
 
-def _cells_of(run: Run, value: int) -> slice:
-    return slice(value * run.repeats, (value + 1) * run.repeats)
-
-
-def _histogram(weighted: Iterable[tuple[Any, int]]) -> Counter[Any]:
-    sample: Counter[Any] = Counter()
-    for value, tasks in weighted:
-        if value is not None:
-            sample[value] += tasks
-    return sample
-
-
-def _mean_score(group: TaskGroup, cells: slice) -> float | None:
-    scores = [score for score in group.scores[cells] if score is not None]
-    return sum(scores) / len(scores) if scores else None
-
-
 def _tallies(groups: Sequence[TaskGroup], cells: slice) -> Counter[Tally]:
-    width = cells.stop - cells.start
-    return _histogram((tallies(each.marks[cells], width)[0], each.tasks) for each in groups)
+    return histogram((each.tally(cells), each.tasks) for each in groups)
 
 
 def _counts(run: Run, groups: Sequence[TaskGroup], cells: slice) -> dict[str, Any]:
-    marks = _histogram((mark, each.tasks) for each in groups for mark in each.marks[cells])
+    marks = histogram((mark, each.tasks) for each in groups for mark in each.marks[cells])
     graded = [(tally, tasks) for tally, tasks in _tallies(groups, cells).items() if tally.graded]
-    rates = _histogram((tally.passed / tally.graded, tasks) for tally, tasks in graded)
-    scores = _histogram((_mean_score(each, cells), each.tasks) for each in groups)
+    rates = histogram((tally.passed / tally.graded, tasks) for tally, tasks in graded)
+    scores = histogram((each.mean_score(cells), each.tasks) for each in groups)
     # A model that broke the run without one graded answer has no rate, least of all 0%.
     unmeasured = bool(run.error) and not (marks["p"] or marks["f"])
     rate, score = (None if unmeasured else intervals.mean(each) for each in (rates, scores))
@@ -186,7 +171,7 @@ def _counts(run: Run, groups: Sequence[TaskGroup], cells: slice) -> dict[str, An
 
 
 def counts_of_value(run: Run, groups: Sequence[TaskGroup], index: int) -> dict[str, Any]:
-    return _counts(run, groups, _cells_of(run, index))
+    return _counts(run, groups, Side.of(run, index).cells)
 
 
 def _value(
@@ -196,12 +181,12 @@ def _value(
     spending: dict[str, Any],
     criteria: list[results.CriterionResult],
 ) -> results.ValueResult:
-    cells = _cells_of(run, index)
+    cells = Side.of(run, index).cells
     counts, by_tally = _counts(run, groups, cells), _tallies(groups, cells)
     for name, chance in (("pass_hat_k", intervals.pass_hat_k), ("pass_at_k", intervals.pass_at_k)):
         counts[name] = [
             intervals.mean(
-                _histogram(
+                histogram(
                     (chance(tally.passed, tally.graded, k), tasks)
                     for tally, tasks in by_tally.items()
                     if tally.graded >= k and counts["pass_rate"] is not None
@@ -211,43 +196,3 @@ def _value(
         ]
     label = run.specs[index].label
     return results.ValueResult(label=label, criteria=criteria, **counts, **spending)
-
-
-def _comparisons(run: Run, groups: Sequence[TaskGroup]) -> list[results.ComparisonResult]:
-    candidates = range(1, len(run.specs))
-    by_value = [(tallies(each.marks, run.repeats), each.tasks) for each in groups]
-    pairs = [_histogram(((t[0], t[index]), tasks) for t, tasks in by_value) for index in candidates]
-    found, compared = [], compare(pairs, is_sequential=run.is_sequential)
-    gain_range: Callable[[intervals.Sample], intervals.Interval] = (
-        partial(anytime_interval, floor=-1) if run.is_sequential else intervals.difference_interval
-    )
-    for index, comparison in zip(candidates, compared, strict=True):
-        gains = _histogram((_score_gain(run, each, index), each.tasks) for each in groups)
-        found.append(
-            results.ComparisonResult(
-                baseline=run.specs[0].label,
-                candidate=run.specs[index].label,
-                score_difference=intervals.mean(gains),
-                score_interval=gain_range(gains) if gains else None,
-                **vars(comparison),
-            )
-        )
-    return found
-
-
-def _score_gain(run: Run, group: TaskGroup, candidate: int) -> float | None:
-    before, after = (_mean_score(group, _cells_of(run, value)) for value in (0, candidate))
-    return None if before is None or after is None else after - before
-
-
-def _gate(run: Run, values: list[results.ValueResult]) -> results.Gate | None:
-    """The threshold binds every value but the baseline, and ungraded attempts count against it."""
-    if run.threshold is None:
-        return None
-    reasons = [
-        f"{value.label} passed {value.passed:,} of {value.total:,} attempts, "
-        f"below the threshold of {run.threshold:g}%."
-        for value in values[1:] or values
-        if value.passed * 100 < run.threshold * value.total - 1e-6
-    ]
-    return results.Gate(passed=not reasons, reasons=reasons)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from evals_site.client.command import ClientError, Outcome, say
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 BAR_WIDTH = 30
 LOG_EVERY_SECONDS = 15
+LISTED_TASKS = 20
 COUNTS = {
     "passed": "Passed",
     "failed": "Failed",
@@ -77,12 +79,24 @@ def report(server: Server, run: dict[str, Any]) -> Outcome:
         cells = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=True))
         say(_printable("  ".join([label.ljust(widths[0]), *cells])))
     say("\n" + _printable(run["headline"]))
-    missed = run["gate"]["reasons"] if run["gate"] and run["finishedAt"] else []
-    for reason in missed:
-        say(_printable(reason))
+    gate = run["gate"] or {"passed": True, "checks": []}
+    prompts = {each["number"]: each["prompt"] for each in run["brokenTasks"]}
+    for check in gate["checks"]:
+        say(_printable(f"{'ok    ' if check['passed'] else 'MISSED'} {check['detail']}"))
+        for number in check["taskNumbers"][:LISTED_TASKS]:
+            say(_printable(f"         Task {number}: {prompts[number]}"))
+        if check["taskCount"] > LISTED_TASKS:
+            say(f"         and {check['taskCount'] - LISTED_TASKS:,} more")
+    if run["suspectTasks"]:
+        say(f"Suspect tasks: {run['suspectTasks']:,}. `runs suspects {run['id']}` lists them.")
     say(server.origin + run["path"])
-    cut_short = run["status"] == "FAILED" or run["stopReason"] == "user"
-    return Outcome(run, int(bool(missed) or cut_short))
+    cut_short = run["status"] == "FAILED" or run["stopReason"] in ("user", "spend_cap")
+    return Outcome(run, int(cut_short or not gate["passed"]))
+
+
+def tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(_printable(line))
 
 
 def _row(value: dict[str, Any]) -> list[str]:

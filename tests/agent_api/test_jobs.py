@@ -211,3 +211,16 @@ def test_a_job_with_no_results_name_is_given_one(jobs, workspace):
     assert jobs.client.get(f"{jobs.path}/evaluate/jobs").status_code == 200
     stop_run(run=run)
     assert jobs.read(job)["dataset_name"] == results().get().name != ""
+
+
+@commits
+def test_a_regraded_job_serves_no_stale_results(jobs, api, models):
+    job = jobs.start()
+    name = jobs.finish(job)["dataset_name"]
+    models["judge"] = verdict(passed=False)
+    api.write(f"/runs/{job['run_id']}/regrade")
+    assert (jobs.read(job)["status"], jobs.read(job)["dataset_name"]) == ("processing", "")
+    assert b"running again" in jobs.client.get(f"{jobs.path}/datasets/evaluate/{name}").content
+    factories.finish(Run.objects.get(id=job["run_id"]))
+    assert [row["results"]["equivalence"]["score"] for row in jobs.rows(name)] == [0] * 4
+    assert jobs.read(job)["dataset_name"] == name

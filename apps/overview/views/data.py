@@ -1,4 +1,4 @@
-"""An admin's pages that reach across apps: prices, and erasing an end user."""
+"""An admin's pages that reach across apps: prices, the monthly cap, and erasing an end user."""
 
 from uuid import UUID
 
@@ -19,6 +19,8 @@ from apps.core.pages import go_to
 from apps.overview import erasure
 from apps.overview.forms import EraseForm, RepriceForm
 from apps.overview.repricing import start_repricing
+from apps.runs.forms import MonthlyCapForm
+from apps.runs.monthly_cap import month_of, set_monthly_cap
 from apps.traces.removal import sessions_of_user
 from apps.traces.selectors import unpriced_models
 
@@ -31,9 +33,10 @@ def prices(request: WorkspaceRequest) -> HttpResponse:
     organization, slug = request.actor.organization, request.workspace.slug
     is_reprice, model = "reprice" in request.POST, request.GET.get("model", "")
     existing = organization.prices.filter(model=model.lower()).first()
-    form = PriceForm(
-        None if is_reprice else posted(request), instance=existing, initial={"model": model}
-    )
+    is_cap, month = "monthly_cap" in request.POST, month_of(request.workspace)
+    price = None if is_reprice or is_cap else posted(request)
+    form = PriceForm(price, instance=existing, initial={"model": model})
+    cap = MonthlyCapForm(request.POST if is_cap else None, initial={"monthly_cap": month.limit})
     reprice = RepriceForm(request.POST if is_reprice else None)
     if form.is_valid():
         services.set_price(actor=request.actor, **form.cleaned_data)
@@ -45,10 +48,17 @@ def prices(request: WorkspaceRequest) -> HttpResponse:
         since = reprice.cleaned_data["since"] and midnight(reprice.cleaned_data["since"])
         started = start_repricing(actor=request.actor, workspace=request.workspace, since=since)
         return go_to(request, "accounts:operation", slug, started.id)
+    if cap.is_valid():
+        limit = cap.cleaned_data["monthly_cap"]
+        set_monthly_cap(actor=request.actor, workspace=request.workspace, limit=limit)
+        messages.success(request, "Saved the cap." if limit else "This workspace has no cap now.")
+        return go_to(request, "overview:prices", slug)
     book, now = PriceBook.of(organization.id), timezone.now()
     context = {
         "form": form,
         "reprice": reprice,
+        "cap": cap,
+        "month": month,
         "prices": organization.prices.order_by("model"),
         "unpriced": [
             (name, calls, bool(name and book.rates("", [name], now)))

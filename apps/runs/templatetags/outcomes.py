@@ -27,6 +27,11 @@ def sign(outcome: str) -> str:
 
 
 @register.filter
+def outcome_label(outcome: str) -> str:
+    return Outcome(outcome).label
+
+
+@register.filter
 def marks(attempts: Iterable[Attempt]) -> SafeString:
     return mark_safe("".join(MARKS[attempt.outcome] for attempt in attempts))
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 from uuid import UUID
@@ -15,11 +16,11 @@ from apps.core.jobs import live_workers
 from apps.core.pages import go_to, query_number, render_page
 from apps.core.paging import PAGE_SIZE
 from apps.core.word_diff import word_diff
-from apps.runs import charts, overruling, selectors, services, splits
+from apps.runs import baselines, caps, charts, overruling, selectors, splits, suspects
 from apps.runs.forms import OverruleForm
 from apps.runs.headline import headline, leading_value
 from apps.runs.models import Attempt, Outcome, Run
-from apps.runs.results import Summary
+from apps.runs.results import Check, Summary
 from apps.runs.summary import summary_of
 
 FILTER_NAMES = ("show", "focus", "criterion", "m", "split")
@@ -44,8 +45,16 @@ def run_detail(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
     rows = selectors.task_rows(
         run, wanted, after=query_number(request, "after"), limit=PAGE_SIZE + 1
     )
+    if wanted.show == "suspect":
+        found = suspects.described(run, [row.number for row in rows])
+        rows = [replace(row, reason=each.reason) for row, each in zip(rows, found, strict=True)]
     context = {
         "run": run,
+        "charged": caps.charged(run),
+        "checks": _checks(run, summary),
+        "not_run": run.total - run.done,
+        "errors": _errors(summary),
+        "can_pin": baselines.is_whole(run),
         "summary": summary,
         "versions": run.versions.select_related("dataset").order_by("dataset__name"),
         "headline": headline(run, summary),
@@ -75,6 +84,21 @@ def split(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
     return response
 
 
+def _checks(run: Run, summary: Summary) -> list[tuple[Check, list[selectors.BrokenTask]]]:
+    checks = summary.gate.checks if summary.gate else []
+    tasks = {each.number: each for each in selectors.broken_tasks(run, checks)}
+    return [(check, [tasks[number] for number in check.task_numbers]) for check in checks]
+
+
+def _errors(summary: Summary) -> dict[str, int]:
+    """What a retry would redo. A criterion can err on an attempt that another failed."""
+    judges = (
+        max(value.judge_errors, sum(each.errors for each in value.criteria))
+        for value in summary.values
+    )
+    return {"agent": sum(value.agent_errors for value in summary.values), "judge": sum(judges)}
+
+
 def _task_filters(run: Run, summary: Summary, focus: int) -> list[tuple[str | None, str, int]]:
     filters: list[tuple[str | None, str, int]] = [(None, "All", run.task_count)]
     if focus:
@@ -83,11 +107,13 @@ def _task_filters(run: Run, summary: Summary, focus: int) -> list[tuple[str | No
         filters.append(("improved", "Improved", comparison.improved))
     if run.repeats > 1:
         filters.append(("flaky", "Flaky", summary.flaky_tasks))
-    return [
-        *filters,
+    filters += [
         ("failed", "Failed", summary.failed_tasks),
         ("error", "Errors", summary.error_tasks),
     ]
+    if summary.suspect_tasks:
+        filters.append(("suspect", "Suspect", summary.suspect_tasks))
+    return filters
 
 
 def _grid(run: Run, summary: Summary) -> list[dict[str, Any]]:
@@ -189,14 +215,6 @@ def overrule(request: WorkspaceRequest, run_id: UUID, number: int) -> HttpRespon
             )
     query = request.GET.urlencode()
     return go_to(request, "runs:task", request.workspace.slug, run.id, number, query=query)
-
-
-@workspace_access(Capability.WRITE)
-@require_POST
-def stop(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
-    run = selectors.runs(request.workspace).find(run_id)
-    services.stop_run(run=run)
-    return go_to(request, "runs:detail", request.workspace.slug, run.id)
 
 
 @workspace_access(Capability.READ)

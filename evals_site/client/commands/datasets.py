@@ -1,9 +1,7 @@
 from __future__ import annotations
 
 import json
-import shutil
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from evals_site.client.command import (
@@ -18,6 +16,7 @@ from evals_site.client.command import (
     repeated,
     say,
 )
+from evals_site.client.downloads import save_download
 from evals_site.client.watching import follow_operation
 
 if TYPE_CHECKING:
@@ -221,17 +220,8 @@ def export(server: Server, options: Options) -> Any:
     """Write a dataset to a file that imports back, or as chats for fine-tuning."""
     path = Path(options.output)
     format = options.format or {".csv": "csv", ".zip": "zip"}.get(path.suffix.lower(), "jsonl")
-    try:
-        with TemporaryFile() as whole:  # So that a failed download leaves the old file alone.
-            server.download(
-                f"/datasets/{options.id}/export", whole, format=format, version=options.version
-            )
-            size = whole.tell()
-            whole.seek(0)
-            with path.open("wb") as file:
-                shutil.copyfileobj(whole, file)
-    except OSError as error:
-        raise ClientError(f"Cannot write {path}: {error.strerror}.") from None
+    source = f"/datasets/{options.id}/export"
+    size = save_download(server, source, path, format=format, version=options.version)
     return {"file": str(path), "format": format, "bytes": size}
 
 
@@ -259,6 +249,7 @@ def list_items(server: Server, options: Options) -> Any:
     Argument("--golden", "the expected answer", metavar="G"),
     repeated("--input-file", "a file that the agent gets", metavar="F"),
     repeated("--expected-file", "a file that only criteria can open", metavar="F"),
+    Argument("--must-pass", "any failure of it misses the gate", action="store_true"),
     example='--dataset DATASET_ID --prompt "What is 2 + 2?" --golden 4',
 )
 def create_item(server: Server, options: Options) -> Any:
@@ -267,6 +258,7 @@ def create_item(server: Server, options: Options) -> Any:
         f"/datasets/{options.dataset}/items",
         prompt=options.prompt,
         golden=options.golden,
+        metadata={"mustPass": True} if options.must_pass else None,
         inputUploadIds=list(map(server.upload, options.input_file or ())),
         expectedUploadIds=list(map(server.upload, options.expected_file or ())),
     )
