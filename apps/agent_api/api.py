@@ -25,12 +25,13 @@ from apps.accounts import audit
 from apps.accounts.api_access import ApiRequest, KeyAuth
 from apps.accounts.models import Capability
 from apps.agent_api import job_schemas, jobs, schemas, services, types
+from apps.agent_api.judges import METRICS
 from apps.agent_api.models import AgentDataset
 from apps.agent_api.results import bring_up_to_date, settled
 from apps.agent_api.types import Kind
 from apps.agents.catalogue import agents
 from apps.agents.models import Agent
-from apps.core.api import explain
+from apps.core.api import FILE, explain
 from apps.core.paging import keyset_page
 from apps.core.spreadsheets import download, line_chunks
 from apps.core.text import as_text, storable
@@ -44,6 +45,9 @@ WRITER = KeyAuth(Capability.WRITE)
 DATASETS = "/agents/{agent_id}/datasets/{kind}"
 DATASET = DATASETS + "/{dataset_name}"
 JOBS = "/agents/{agent_id}/evaluate/jobs"
+JOB_TEXTS = ("evalset_name", "llm_model_id", "judge_model", "notes", "override_configuration")
+TEXT = {"type": "string"}
+ROWS = {"file": FILE["schema"], "dataset_type": TEXT | {"enum": list(types.REQUIRED)}}
 
 
 def explain_in_detail(request: HttpRequest, error: Exception) -> HttpResponse:
@@ -101,7 +105,7 @@ def list_agents(
 
 
 @router.get("/agents/{agent_id}/metadata", response=schemas.AgentMetadata)
-def agent_metadata(request: ApiRequest, agent_id: UUID) -> object:
+def get_agent_metadata(request: ApiRequest, agent_id: UUID) -> object:
     agent = _agent(request, agent_id)
     return agent.settings | {
         "name": agent.name,
@@ -138,6 +142,12 @@ def _form(request: ApiRequest) -> tuple[QueryDict, "MultiValueDict[str, Uploaded
         raise ValidationError(f"The form cannot be read: {error}") from None
 
 
+def _takes_form(**fields: object) -> dict[str, Any]:
+    """What `_form` reads, for the OpenAPI document."""
+    form = {"schema": {"type": "object", "properties": fields}}
+    return {"requestBody": {"required": True, "content": {"multipart/form-data": form}}}
+
+
 def _is_retry(request: ApiRequest) -> bool:
     return request.headers.get("X-Stainless-Retry-Count", "0") != "0"
 
@@ -156,7 +166,12 @@ def _upload(request: ApiRequest) -> tuple[dict[str, str], services.Rows]:
     return fields, _rows(request, fields["dataset_type"], uploads[0])
 
 
-@router.post(DATASETS, response=schemas.DatasetWritten, auth=WRITER)
+@router.post(
+    DATASETS,
+    response=schemas.DatasetWritten,
+    auth=WRITER,
+    openapi_extra=_takes_form(**ROWS, dataset_name=TEXT),
+)
 def create_dataset(request: ApiRequest, agent_id: UUID, kind: Kind) -> schemas.DatasetWritten:
     agent, (fields, rows) = _agent(request, agent_id), _upload(request)
     link = services.create(
@@ -180,7 +195,9 @@ def list_datasets(
     return schemas.DatasetList(dataset_summaries=summaries, total_count=len(summaries))
 
 
-@router.put(DATASET, response=schemas.DatasetWritten, auth=WRITER)
+@router.put(
+    DATASET, response=schemas.DatasetWritten, auth=WRITER, openapi_extra=_takes_form(**ROWS)
+)
 def append_rows(
     request: ApiRequest, agent_id: UUID, kind: Kind, dataset_name: str
 ) -> schemas.DatasetWritten:
@@ -218,7 +235,7 @@ def stream_rows(
 
 
 @router.get(DATASET + "/metadata", response=schemas.VersionMetadata)
-def dataset_metadata(
+def get_dataset_metadata(
     request: ApiRequest, agent_id: UUID, kind: Kind, dataset_name: str, version: str | None = None
 ) -> schemas.VersionMetadata:
     return schemas.VersionMetadata.of(*_version(request, agent_id, kind, dataset_name, version))
@@ -231,18 +248,26 @@ def delete_dataset(request: ApiRequest, agent_id: UUID, kind: Kind, dataset_name
     return {}
 
 
-@router.post("/agents/{agent_id}/evaluate", response=job_schemas.JobCreated, auth=WRITER)
+@router.post(
+    "/agents/{agent_id}/evaluate",
+    response=job_schemas.JobCreated,
+    auth=WRITER,
+    openapi_extra=_takes_form(
+        metrics={"type": "array", "items": {"type": "string", "enum": list(METRICS)}},
+        evalset_file=FILE["schema"],
+        **dict.fromkeys(JOB_TEXTS, TEXT),
+    ),
+)
 def create_job(request: ApiRequest, agent_id: UUID) -> object:
     agent, (form, files) = _agent(request, agent_id), _form(request)
     if len(uploads := files.getlist("evalset_file")) > 1:
         raise ValidationError("Send one evalset_file.")
-    texts = ("evalset_name", "llm_model_id", "judge_model", "notes", "override_configuration")
     asked = jobs.JobRequest(
         metrics=form.getlist("metrics[]") + form.getlist("metrics"),
         evalset_file=_rows(request, "evaluation_set", uploads[0]) if uploads else None,
         file_name=(uploads[0].name or "") if uploads else "",
         is_retry=_is_retry(request),
-        **{name: storable(form.get(name, "")) for name in texts},
+        **{name: storable(form.get(name, "")) for name in JOB_TEXTS},
     )
     job = jobs.start_job(actor=request.auth, agent=agent, asked=asked)
     return job_schemas.JobCreated(id=job.id, run_id=job.run_id)
@@ -256,7 +281,7 @@ def list_jobs(request: ApiRequest, agent_id: UUID) -> object:
 
 
 @router.get(JOBS + "/{job_id}/metadata", response=job_schemas.JobMetadata)
-def job_metadata(request: ApiRequest, agent_id: UUID, job_id: UUID) -> object:
+def get_job_metadata(request: ApiRequest, agent_id: UUID, job_id: UUID) -> object:
     return job_schemas.JobMetadata.of(settled(jobs.get_job(_agent(request, agent_id), job_id)))
 
 

@@ -6,7 +6,7 @@ from ninja import Query
 
 from apps.accounts.api_access import ApiRequest, idempotent, uploaded
 from apps.benchmarks.selectors import benchmarks
-from apps.core.api import Paged, router
+from apps.core.api import MAY_BE_CSV, Paged, router
 from apps.core.errors import ApiError
 from apps.core.paging import keyset_page
 from apps.datasets.importing import Options
@@ -42,7 +42,7 @@ def _attempts(run: Run, cell_id: UUID | None) -> tuple[QuerySet[Attempt], list[U
     if cell_id is None:
         return attempts, cell_ids
     if cell_id not in cell_ids:
-        raise ApiError(400, "The cellId does not belong to this run.")
+        raise ApiError(400, "The cellId does not belong to this run.", parameter="cellId")
     return attempts.filter(cell_number=cell_ids.index(cell_id)), cell_ids
 
 
@@ -63,23 +63,23 @@ def estimate_run(
 
 
 @reads.get("/runs/{run_id}/status", response=RunOut)
-def run_status(request: ApiRequest, run_id: UUID) -> RunOut:
+def get_run_status(request: ApiRequest, run_id: UUID) -> RunOut:
     return RunOut.of(_run(request, run_id))
 
 
 @reads.get("/runs/{run_id}/progress", response=schemas.Progress)
-def run_progress(request: ApiRequest, run_id: UUID) -> Run:
+def get_run_progress(request: ApiRequest, run_id: UUID) -> Run:
     """Cheap enough to poll, whatever the run's size."""
     return _run(request, run_id)
 
 
 @reads.get("/runs/{run_id}/split", response=splits.Split)
-def split_results(request: ApiRequest, run_id: UUID, by: str = "") -> splits.Split:
+def split_run_results(request: ApiRequest, run_id: UUID, by: str = "") -> splits.Split:
     """Each value's results for the 50 largest groups of tasks that share a metadata value."""
     return splits.split(_run(request, run_id), by)
 
 
-@reads.get("/runs/{run_id}/export")
+@reads.get("/runs/{run_id}/export", openapi_extra=MAY_BE_CSV)
 def export_run(
     request: ApiRequest, run_id: UUID, format: exporting.Format = "csv"
 ) -> HttpResponseBase:
@@ -160,7 +160,7 @@ def get_task_result(
     attempts, cell_ids = _attempts(run, query.cell_id)
     attempt = attempts.filter(revision__task_id=task_id).order_by("cell_number").first()
     if attempt is None:
-        raise ApiError(400, "The taskId does not belong to this run.")
+        raise ApiError(400, "The taskId does not belong to this run.", parameter="taskId")
     return AttemptOut.of(attempt, run, cell_ids)
 
 

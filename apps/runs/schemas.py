@@ -1,9 +1,9 @@
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 from uuid import UUID
 
 from django.urls import reverse
-from pydantic import Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool
 
 from apps.benchmarks.schemas import DesignIn
 from apps.benchmarks.selectors import workflows_of
@@ -25,7 +25,11 @@ from apps.runs.summary import summary_of
 
 class Progress(Schema):
     id: UUID
-    status: Status
+    # During an upgrade, a newer worker may store a status that this process does not know.
+    status: Annotated[
+        Status | Literal["UNKNOWN"],
+        BeforeValidator(lambda s: s if s in Status.values else "UNKNOWN"),
+    ]
     done: int
     total: int
     seconds_left: float | None
@@ -235,6 +239,7 @@ class CellQuery(Schema):
 
 class AttemptQuery(Paging, CellQuery):
     limit: int = Field(default=50, ge=1, le=50)
+    page_size: int | None = Field(default=None, ge=1, le=50, description="The same as `limit`")
     outcome: Outcome | None = None
     changed_since_pass: int | None = Field(
         default=None, ge=1, le=30_000, description="Only those with another outcome in that pass"

@@ -16,6 +16,7 @@ QUARTER, HOUR, DAY = timedelta(minutes=15), timedelta(hours=1), timedelta(days=1
 PRESETS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "90d": "90 days", "all": "All time"}
 MOST_BUCKETS = 100
 YEARS = range(1971, 9000)
+LONGEST_SHIFT = 365_000 * DAY  # Much further back, there are no dates.
 
 
 def read_time(text: str, *, is_end: bool = False) -> datetime:
@@ -75,7 +76,8 @@ class Period:
         """As long, and cut at the same time of day, so that a morning is not set against a day."""
         shift = DAY * -((self.since - self.end) // DAY)
         end = timezone.localtime(self.end) - shift
-        return Period(timezone.localtime(self.since) - shift, end + (self.since - end) % QUARTER)
+        since = timezone.localtime(self.since) - min(shift, LONGEST_SHIFT)
+        return Period(since, end + (self.since - end) % QUARTER)
 
     @cached_property
     def step(self) -> timedelta:

@@ -16,7 +16,7 @@ from apps.traces.conventions import messages
 from apps.traces.figures import Figures
 from apps.traces.filters import LONGEST_QUERY, TraceFilter
 from apps.traces.models import Call, Label, Session, Summary, Turn
-from apps.traces.periods import Period, read_time
+from apps.traces.periods import DAY, Period, read_time
 from apps.traces.reach import Reach
 from apps.traces.selectors import without_blanks
 from apps.traces.spans import Detail, Span, hex_id
@@ -66,7 +66,9 @@ class TraceQuery(PeriodQuery, WorkspaceScope):
     def period(self) -> Period:
         since, until = self.ends()
         # A far `to` means "up to now", and must not push the range past all that is stored.
-        end = min(until or timezone.now(), timezone.now()).astimezone(UTC)
+        now = timezone.now()
+        until = None if until and until > now + 2 * DAY else until
+        end = min(until or now, now).astimezone(UTC)
         earliest = end - timedelta(days=settings.LONGEST_TRACE_RANGE_DAYS)
         earliest = earliest.replace(minute=0, second=0, microsecond=0)  # So that rollups serve it.
         return Period(max(since or earliest, earliest), until)
