@@ -79,6 +79,11 @@ def _document(api: DocumentedApi) -> Json:
                 described = _operation(api, operation, shapes)
                 paths.setdefault(root + named, {})[method.lower()] = described
     schemas = shapes.fill_in()
+    for patch in filter(None, (each.get("patch") for each in paths.values())):
+        # What a PATCH leaves out stays as it is. A generated client would send each default.
+        body = patch["requestBody"]["content"]["application/json"]["schema"]
+        for field in schemas[body["$ref"].removeprefix(SCHEMAS)]["properties"].values():
+            field.pop("default", None)
     return {
         "openapi": "3.0.3",
         "info": {"title": api.title, "version": api.version, "description": api.description},

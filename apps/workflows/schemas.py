@@ -34,12 +34,11 @@ class WorkflowOut(Schema):
 class WorkflowChange(Input):
     """What is left out stays as it is. A list replaces the whole list."""
 
-    # The document shows no default from a factory, so a generated client sends none.
-    name: str = Field(default_factory=str)
-    description: str = Field(default_factory=str)
-    examples: list[str] = Field(default_factory=list)
-    agents: list[str] = Field(default_factory=list)
-    skills: list[str] = Field(default_factory=list)
+    name: str = ""
+    description: str = ""
+    examples: list[str] = []
+    agents: list[str] = []
+    skills: list[str] = []
 
     def applied_to(self, before: Description) -> Description:
         return replace(before, **self.model_dump(include=set(vars(before)), exclude_unset=True))

@@ -64,6 +64,11 @@ def test_every_create_but_an_upload_takes_an_idempotency_key():
     assert [each["operationId"] for each in without] == ["uploadFile"]
 
 
+def test_a_patch_shows_no_default_for_a_client_to_send():
+    change = documents()["manage"]["components"]["schemas"]["WorkflowChange"]
+    assert [name for name, each in change["properties"].items() if "default" in each] == []
+
+
 def test_a_create_answers_as_a_later_read_does(api):
     made = api.write("/datasets", {"name": "A"})
     assert made == api.get(f"/datasets/{made['id']}")

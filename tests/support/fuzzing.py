@@ -30,6 +30,7 @@ ROWS = (
     "id AS suggestion FROM workflows_suggestion",
     "id AS monitor, revision FROM monitors_monitor WHERE archived_at IS NULL",
     "id AS criterion FROM grading_librarycriterion",
+    "id AS view FROM traces_savedview",
     "id AS operation FROM core_operation WHERE user_id IS NOT NULL",
 )
 # Where the path holds the word, this row comes last, and wins.
