@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import criteria, datasets, monitors, review, runs, traces, workflows
+from bench import client, criteria, datasets, monitors, review, runs, scale, traces, workflows
 
 SUITES = {
     "runs": runs.measure,
@@ -12,6 +12,8 @@ SUITES = {
     "review": review.measure,
     "monitors": monitors.measure,
     "workflows": workflows.measure,
+    "scale": scale.measure,
+    "client": client.measure,
 }
 
 

@@ -14,6 +14,7 @@ from apps.core.api import Renderer, StorableJsonParser, explain, handle_errors
 from apps.datasets import api as datasets
 from apps.feedback import api as feedback
 from apps.feedback.api.feedback import intake as feedback_intake
+from apps.grading import api as grading
 from apps.monitors import api as monitors
 from apps.overview import api as overview
 from apps.runs import api as runs
@@ -63,7 +64,10 @@ def _api(
 
 
 # `/workflows/{id}` would take the overview's `/workflows/usage`, if it came first.
-APPS = (accounts, datasets, benchmarks, runs, traces, feedback, monitors, overview, workflows)
+APPS = (
+    *(accounts, datasets, grading, benchmarks, runs, traces, feedback, monitors),
+    *(overview, workflows),
+)
 evals_api = _api("evals_api", "Evals API", Capability.READ, (app.reads for app in APPS))
 manage_api = _api("manage_api", "Evals writes", Capability.WRITE, (app.writes for app in APPS))
 feedback_api = _api(

@@ -31,7 +31,7 @@ class ProviderForm(forms.ModelForm[Provider]):
             "name": "Models are named with it: a provider “local” serves local:llama-3.",
             "base_url": "Blank for the vendor's own. A compatible server's usually ends in /v1.",
             "api_version": "Blank for Azure's v1 API.",
-            "max_concurrency": "For each worker, across all runs. Blank for no limit of its own.",
+            "max_concurrency": "Across all workers and runs. Blank for no limit of its own.",
         }
         widgets = {
             "region": forms.TextInput({"data-when": "kind=bedrock", "placeholder": "us-east-1"}),

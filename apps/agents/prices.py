@@ -193,3 +193,11 @@ def _for_length(price: "Decimal | TieredPrices", input_tokens: int) -> Decimal:
         return price
     reached = [tier.price for tier in price.tiers if input_tokens > tier.start]
     return reached[-1] if reached else price.base
+
+
+def listed_models(vendor: str) -> list[str]:
+    """Those on its price list that write text."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    listed = (each for p in get_snapshot().providers if p.id == vendor for each in p.models)
+    return [each.id for each in listed if not each.deprecated and "embed" not in each.id]

@@ -5,6 +5,7 @@ from io import BytesIO
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.http import FileResponse
 from django.utils import timezone
 
 from apps.accounts import audit
@@ -12,7 +13,7 @@ from apps.accounts.actors import Actor
 from apps.accounts.models import Workspace
 from apps.agents import catalogue
 from apps.agents.models import Skill, SkillVersion
-from apps.agents.skill_folders import Folder, front_matter
+from apps.agents.skill_folders import Folder, as_zip, front_matter
 from apps.core import stored_files
 from apps.core.text import storable
 
@@ -97,6 +98,11 @@ def folder_of(version: SkillVersion) -> Folder:
         with stored_files.open_stored(version.skill.workspace_id, each["id"]) as file:
             files[each["name"]] = file.read()
     return Folder(version.instructions, files, version.skill.name)
+
+
+def as_download(version: SkillVersion) -> FileResponse:
+    name = f"{version.skill.name}-v{version.number}.zip"
+    return FileResponse(BytesIO(as_zip(folder_of(version))), as_attachment=True, filename=name)
 
 
 def _named(actor: Actor, workspace: Workspace, name: str) -> tuple[Skill, bool]:

@@ -40,6 +40,24 @@ class BenchmarkIn(DesignIn):
     dataset_ids: list[UUID] = Field(min_length=1)
 
 
+class BenchmarkChangeIn(DesignIn):
+    """Fields left out keep their values. Naming one kind of value replaces the other kinds."""
+
+    name: Name = ""
+    dataset_ids: list[UUID] = []
+
+    def applied_to(self, benchmark: Benchmark) -> Design:
+        given = self.model_dump(by_alias=False, exclude_unset=True)
+        kept = dict(Choices.model_validate(benchmark.choices))
+        if given.keys() & {"models", "agent_ids", "skill_version_ids", "recorded_column"}:
+            stays = ["base_agent_id"] if self.models or self.skill_version_ids else []
+            stays += ["instructions"] if self.models else []
+            kept = {name: kept[name] for name in stays}
+        now = {name: getattr(benchmark, name) for name in ("name", "judge_model", "threshold")}
+        linked = given.pop("dataset_ids", [link.dataset_id for link in benchmark.links.all()])
+        return DesignIn(**now | kept | given).design(linked)
+
+
 class BenchmarkOut(Schema):
     id: UUID
     org_id: UUID

@@ -103,6 +103,11 @@ class OperationOut(Schema):
     result: dict[str, Any]
 
 
+class Archived(Schema):
+    id: UUID
+    archived: bool
+
+
 class Problem(Schema):
     path: str = Field(description="The parameter, or the place in the body")
     message: str

@@ -1,32 +1,34 @@
 from typing import Any
 from uuid import UUID
 
+from django.db import transaction
 from django.http import Http404, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from ninja import Query
 
 from apps.accounts.api_access import ApiRequest, idempotent, uploaded
 from apps.core import stored_files, uploads
-from apps.core.api import FILE, MAY_BE_CSV, OperationOut, Paged, router
+from apps.core.api import FILE, MAY_BE_CSV, Archived, OperationOut, Paged, router
 from apps.core.models import Upload
 from apps.core.paging import keyset_page
 from apps.datasets import (
+    bulk_edits,
     exporting,
     from_traces,
     history,
     import_jobs,
+    item_api,
     schemas,
     selectors,
     services,
     tagging,
 )
-from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
 from apps.datasets.schemas import DatasetOut, DatasetRow, ItemOut, VersionOut
-from apps.grading.definitions import as_stored
 from apps.traces.reach import Reach
 
 reads, writes = router("Datasets"), router("Datasets")
+writes.add_router("", item_api.writes)
 
 
 def _dataset(request: ApiRequest, dataset_id: UUID) -> Dataset:
@@ -174,11 +176,19 @@ def update_dataset(
     return DatasetOut.of(dataset)
 
 
-@writes.delete("/datasets/{dataset_id}", response=schemas.Archived)
-def archive_dataset(request: ApiRequest, dataset_id: UUID) -> schemas.Archived:
+@writes.delete("/datasets/{dataset_id}", response=Archived)
+def archive_dataset(request: ApiRequest, dataset_id: UUID) -> Archived:
     """Archives it: past runs keep their tasks, and the dashboard can bring it back."""
     services.archive_dataset(actor=request.auth, dataset=_dataset(request, dataset_id))
-    return schemas.Archived(id=dataset_id, archived=True)
+    return Archived(id=dataset_id, archived=True)
+
+
+@writes.post("/datasets/{dataset_id}/unarchive", response=DatasetOut)
+def unarchive_dataset(request: ApiRequest, dataset_id: UUID) -> DatasetOut:
+    services.unarchive_dataset(
+        dataset=Dataset.objects.within(request.auth.workspaces).find(dataset_id)
+    )
+    return DatasetOut.of(_dataset(request, dataset_id))
 
 
 @writes.post("/datasets/{dataset_id}/duplicate", response={201: DatasetOut})
@@ -204,29 +214,6 @@ def restore_version(request: ApiRequest, dataset_id: UUID, number: int) -> Datas
     return DatasetOut.of(version.dataset)
 
 
-@writes.post("/datasets/{dataset_id}/items", response={201: ItemOut})
-@idempotent
-def create_item(request: ApiRequest, dataset_id: UUID, body: schemas.ItemIn) -> ItemOut:
-    dataset = _dataset(request, dataset_id)
-
-    def stored(upload_id: UUID) -> stored_files.FileRef:
-        upload = uploaded(request, upload_id)
-        with upload.file.open("rb") as file:
-            return stored_files.store(dataset.workspace_id, upload.name, file)
-
-    content = TaskContent(
-        prompt=body.prompt,
-        golden=body.golden,
-        earlier_messages=body.earlier_messages,
-        context=body.context,
-        metadata=body.metadata,
-        criteria=as_stored(body.criteria),
-        input_files=list(map(stored, body.input_upload_ids)),
-        expected_files=list(map(stored, body.expected_upload_ids)),
-    )
-    return ItemOut.of(services.add_task(dataset=dataset, content=content))
-
-
 @writes.post("/datasets/{dataset_id}/items/from-traces", response={201: schemas.AddedFromTraces})
 @idempotent
 def add_from_traces(
@@ -248,7 +235,9 @@ def add_from_traces(
 @writes.put("/datasets/{dataset_id}/criteria", response=DatasetOut)
 def set_criteria(request: ApiRequest, dataset_id: UUID, body: schemas.CriteriaIn) -> DatasetOut:
     dataset = _dataset(request, dataset_id)
-    services.set_criteria(dataset=dataset, definitions=body.definitions)
+    with transaction.atomic():
+        bulk_edits.remove_own_criteria(dataset=dataset, names=body.remove_from_tasks)
+        services.set_criteria(dataset=dataset, definitions=body.definitions)
     return DatasetOut.of(dataset)
 
 

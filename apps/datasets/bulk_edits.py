@@ -1,6 +1,7 @@
 """One change to many tasks of a draft, each as it is at that moment."""
 
 import json
+from collections.abc import Iterable
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -8,7 +9,9 @@ from django.db.models.expressions import RawSQL
 
 from apps.datasets import services
 from apps.datasets.models import Dataset, RevisionQuerySet
+from apps.datasets.selectors import draft_tasks
 from apps.datasets.services import REVISIONS
+from apps.grading.definitions import name_key
 
 
 @transaction.atomic
@@ -26,15 +29,38 @@ def set_metadata(*, dataset: Dataset, tasks: RevisionQuerySet, key: str, value: 
         raise ValidationError("A task's id comes from its file, and cannot be set in bulk.")
     services.lock(dataset)
     changed = "metadata - %s::text" if value is None else "metadata || %s::jsonb"
-    argument = key if value is None else json.dumps({key: value})
-    differing = tasks.extra(where=[f"metadata <> {changed}"], params=[argument])
+    return _rewrite(
+        dataset, tasks, "metadata", changed, key if value is None else json.dumps({key: value})
+    )
+
+
+@transaction.atomic
+def remove_own_criteria(*, dataset: Dataset, names: Iterable[str]) -> int:
+    """From every task, whatever the letter case. Returns how many tasks it changed."""
+    if not (unwanted := set(map(name_key, names))):
+        return 0
+    services.lock(dataset)
+    tasks = draft_tasks(dataset).exclude(criteria=[])
+    sets = tasks.values_list("criteria", flat=True).distinct()
+    spelt = {each["name"] for own in sets for each in own if name_key(each["name"]) in unwanted}
+    changed = """(SELECT coalesce(jsonb_agg(own ORDER BY place), '[]')
+        FROM jsonb_array_elements(criteria) WITH ORDINALITY listed(own, place)
+        WHERE NOT %s::jsonb ? (own ->> 'name'))"""
+    return _rewrite(dataset, tasks, "criteria", changed, json.dumps(list(spelt)))
+
+
+def _rewrite(
+    dataset: Dataset, tasks: RevisionQuerySet, column: str, changed: str, argument: str
+) -> int:
+    """`changed` is SQL for the column's new value, and takes the argument."""
+    differing = tasks.extra(where=[f"{column} <> {changed}"], params=[argument])
     count = differing.count()
     saved = differing.filter(first_version__lt=dataset.draft_version)
     # A new id, as any edit gives, so that someone who has the task open is told.
     next_id = RawSQL(f"nextval(pg_get_serial_sequence('{REVISIONS}', 'id'))", [])
     unsaved = differing.filter(first_version=dataset.draft_version)
-    unsaved.update(id=next_id, metadata=RawSQL(changed, [argument]))
-    services.copy_revisions(saved, argument, into=dataset, metadata=changed)
+    unsaved.update(id=next_id, **{column: RawSQL(changed, [argument])})
+    services.copy_revisions(saved, argument, into=dataset, **{column: changed})
     saved.update(until_version=dataset.draft_version)
     services.drop_reverted_edits(dataset)
     return count

@@ -30,7 +30,10 @@ def import_upload(
         )
     with upload.file.open("rb") as file:
         options = Options(given.choice, given.replace, given.skip_bad_rows, **extra)
-        return dataset, import_tasks(dataset=dataset, file=file, options=options)
+        imported = import_tasks(dataset=dataset, file=file, options=options)
+    if given.definitions is not None:
+        services.set_criteria(dataset=dataset, definitions=given.definitions)
+    return dataset, imported
 
 
 def summary_of(imported: Imported) -> str:

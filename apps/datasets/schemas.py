@@ -148,11 +148,6 @@ class CopyIn(Input):
     name: Name | None = None
 
 
-class Archived(Schema):
-    id: UUID
-    archived: bool
-
-
 class VersionOut(Schema):
     id: UUID
     dataset_id: UUID
@@ -192,6 +187,7 @@ class ImportIn(FileIn):
     name: Name | None = None
     dataset_id: UUID | None = None
     replace: bool = False
+    definitions: list[Definition] | None = Field(default=None, description="Replace its criteria")
 
     @model_validator(mode="after")
     def names_one_target(self) -> Self:
@@ -200,8 +196,9 @@ class ImportIn(FileIn):
         return self
 
 
-class ItemIn(Input):
-    prompt: str
+class ItemChangeIn(Input):
+    prompt: str = ""
+    must_pass: bool | None = Field(default=None, description="Any failure of it misses the gate")
     golden: str | None = None
     context: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
@@ -209,6 +206,10 @@ class ItemIn(Input):
     earlier_messages: list[Message] = []
     input_upload_ids: list[UUID] = Field(default=[], max_length=MOST_FILES)
     expected_upload_ids: list[UUID] = Field(default=[], max_length=MOST_FILES)
+
+
+class ItemIn(ItemChangeIn):
+    prompt: str
 
 
 class FromTracesIn(Input):
@@ -226,6 +227,9 @@ class AddedFromTraces(Schema):
 
 class CriteriaIn(Input):
     definitions: list[Definition]
+    remove_from_tasks: list[str] = Field(
+        default=[], max_length=1000, description="Names to drop from every task's own criteria"
+    )
 
 
 class VersionIn(Input):

@@ -203,8 +203,8 @@ def _save_in_datasets(calibration: Calibration, draft: AnyJudge) -> list[Changed
 
 
 def _edited(copy: AnyJudge, draft: AnyJudge, calibration: Calibration) -> AnyJudge:
-    """A copy keeps its name and weight, and names a model only if it did or the edit changed it."""
-    kept: dict[str, Any] = {"name": copy.name, "weight": copy.weight}
+    """A copy keeps how it counts, and names a model only if it did or the edit changed it."""
+    kept: dict[str, Any] = {"name": copy.name, "weight": copy.weight, "must_pass": copy.must_pass}
     if draft.model in (None, calibration.model):
         kept["model"] = copy.model
     return draft.model_copy(update=kept)

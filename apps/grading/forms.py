@@ -80,7 +80,7 @@ class CriterionForm(forms.Form):
 
     def definition(self) -> Definition:
         values = {name: self.cleaned_data[name] for name in CriterionForm.base_fields}
-        # Only a dataset's form has it. Unticked is unset, so that the criterion stays the same.
+        # A monitor's form lacks it. Unticked is unset, so that the criterion stays the same.
         values["mustPass"] = self.cleaned_data.get("mustPass") or None
         return parse_definition(
             {name: v for name, v in values.items() if v not in (None, "") and self._is_shown(name)}
@@ -91,10 +91,13 @@ class CriterionForm(forms.Form):
         return all(self.cleaned_data[field] in wanted.split(",") for field, wanted in conditions)
 
 
-class SharableCriterionForm(CriterionForm):
+class GatingCriterionForm(CriterionForm):
     mustPass = forms.BooleanField(
         label="Must pass", required=False, help_text="Any failure of it misses the release gate."
     )
+
+
+class SharableCriterionForm(GatingCriterionForm):
     share = forms.BooleanField(
         label="Share in the library",
         required=False,

@@ -9,7 +9,7 @@ from apps.accounts.models import Capability
 from apps.core.forms import errors_as_messages, errors_on, posted
 from apps.core.pages import go_to
 from apps.grading import library
-from apps.grading.forms import CriterionForm
+from apps.grading.forms import GatingCriterionForm
 from apps.grading.models import LibraryCriterion
 
 
@@ -30,7 +30,7 @@ def edit_entry(request: WorkspaceRequest, criterion_id: UUID | None = None) -> H
     entry = _get_entry(request, criterion_id) if criterion_id else None
     key = request.GET.get("from", "")
     initial = entry.definition if entry else library.copy_of(request.actor.organization, key)
-    form = CriterionForm(posted(request), initial=initial)
+    form = GatingCriterionForm(posted(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
             library.save(actor=request.actor, definition=form.definition(), replacing=criterion_id)

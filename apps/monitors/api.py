@@ -112,8 +112,8 @@ def create_monitor(request: ApiRequest, body: schemas.MonitorIn) -> MonitorOut:
     return _out(services.create_monitor(actor=request.auth, monitor=monitor, file=body))
 
 
-@writes.post("/monitors/try", response=schemas.TrialOut)
-def try_monitor(request: ApiRequest, body: schemas.MonitorIn) -> schemas.TrialOut:
+@writes.post("/monitors/try", response=schemas.MonitorTrialOut)
+def try_monitor(request: ApiRequest, body: schemas.MonitorIn) -> schemas.MonitorTrialOut:
     """Grades a few recent requests. It saves nothing, but a judge's calls are paid for."""
     monitor = Monitor(workspace=request.auth.workspace(body.workspace_id))
     trial = services.try_file(actor=request.auth, monitor=monitor, file=body)
@@ -128,7 +128,7 @@ def try_monitor(request: ApiRequest, body: schemas.MonitorIn) -> schemas.TrialOu
         )
         for row in trial.rows
     )
-    return schemas.TrialOut(
+    return schemas.MonitorTrialOut(
         requests=[GradedRequestOut.of(each) for each in results],
         requests_a_day=trial.requests_a_day,
         cost_a_request_usd=trial.cost_a_request,

@@ -67,7 +67,9 @@ def send_test(monitor: Monitor) -> str:
 
 
 def _link(monitor: Monitor) -> str:
-    return settings.LINK_ORIGIN + reverse("monitors:detail", args=[monitor.workspace.slug, monitor.id])
+    return settings.LINK_ORIGIN + reverse(
+        "monitors:detail", args=[monitor.workspace.slug, monitor.id]
+    )
 
 
 def _email(monitor: Monitor, title: str, detail: str) -> str:

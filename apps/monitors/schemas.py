@@ -168,7 +168,7 @@ class GradedRequestOut(Schema):
         )
 
 
-class TrialOut(Schema):
+class MonitorTrialOut(Schema):
     requests: list[GradedRequestOut]
     requests_a_day: float
     cost_a_request_usd: float | None

@@ -12,6 +12,7 @@ from apps.core.paging import keyset_page
 from apps.datasets.importing import Options
 from apps.runs import (
     baselines,
+    evaluation_api,
     overruling,
     passes,
     reopening,
@@ -29,6 +30,7 @@ from apps.runs.models import Attempt, Run
 from apps.runs.schemas import AttemptOut, RunOut
 
 reads, writes = router("Runs"), router("Runs")
+writes.add_router("", evaluation_api.writes)
 SAME_CAP = reopening.Reopening()
 
 

@@ -12,6 +12,7 @@ from apps.agents.providers import providers_of
 from apps.core.api import Input
 from apps.core.jobs import enqueue
 from apps.core.templatetags.formats import money
+from apps.core.text import ERASED
 from apps.datasets.selectors import latest_version
 from apps.runs import caps
 from apps.runs.criteria import check_gradable, criteria_for, criteria_in
@@ -100,7 +101,8 @@ def retry_errors(*, run: Run, options: Reopening) -> int:
 def regrade(*, run: Run, options: Reopening) -> int:
     """Grades the stored answers by the latest saved criteria. Returns how many there are."""
     _lock(run, options)
-    answered = run.attempts.exclude(answer=None)
+    erased = run.attempts.filter(answer=ERASED, revision__prompt=ERASED)
+    answered = run.attempts.exclude(answer=None).exclude(id__in=erased)
     if not answered.exists():
         raise ValidationError("This run has no answers to grade.")
     run.earlier_passes.create(
@@ -115,6 +117,9 @@ def regrade(*, run: Run, options: Reopening) -> int:
     run.criteria_versions = {str(each.dataset_id): each.number for each in latest}
     without = (check_gradable(each, run.criteria, run.judge_model, providers) for each in latest)
     run.tasks_without_criteria = min(sum(without), run.task_count)
+    # With their text gone they cannot be graded again, so their grades stand.
+    standing = Grade.objects.filter(attempt__in=erased, grading_pass=run.grading_pass)
+    standing.update(grading_pass=run.grading_pass + 1)
     run.grading_pass += 1
     _park_the_rest(run)
     _keep_overrules(run)

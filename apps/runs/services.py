@@ -12,11 +12,13 @@ from django.db.models.functions import Now
 from django.utils import timezone
 from pydantic import Field
 
+from apps.accounts.actors import Actor
 from apps.accounts.models import User, Workspace
 from apps.agents.providers import providers_of
 from apps.benchmarks.axes import saved_specs
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.selectors import datasets_of
+from apps.benchmarks.services import archive_benchmark
 from apps.core.api import Input
 from apps.core.jobs import enqueue
 from apps.datasets import selectors as dataset_selectors
@@ -186,6 +188,13 @@ def stop_run(*, run: Run, reason: str = StopReason.USER, note: str = "") -> None
         run.stop_reason, run.stop_note = reason, note
         run.save(update_fields=["stop_reason", "stop_note"])
     end_if_over(run=run)
+
+
+def archive_with_runs(*, actor: Actor, benchmark: Benchmark) -> None:
+    """Once hidden, a run could go on spending with no page to stop it from."""
+    for run in benchmark.runs.filter(finished_at=None):
+        stop_run(run=run)
+    archive_benchmark(actor=actor, benchmark=benchmark)
 
 
 @transaction.atomic

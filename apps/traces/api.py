@@ -9,7 +9,7 @@ from apps.accounts.models import Capability
 from apps.core.api import OperationOut, Paged, Paging, reading, router
 from apps.core.models import Operation
 from apps.core.paging import keyset_page
-from apps.traces import intake, schemas, selectors, walks
+from apps.traces import intake, schemas, selectors, view_api, walks
 from apps.traces.bodies import details_of
 from apps.traces.conditions import METADATA, check_on, is_on
 from apps.traces.conversation import exchanges
@@ -20,6 +20,8 @@ from apps.traces.schemas import Counted, ModelCallOut, RecordOut, SessionOut, Tu
 from apps.traces.tree import nest
 
 reads, writes = router("Traces"), router("Traces")
+reads.add_router("", view_api.reads)
+writes.add_router("", view_api.writes)
 AGENT_KEYS_TOO = KeyAuth(Capability.READ, admits_agent_keys=True)
 
 
@@ -134,7 +136,8 @@ def get_series(request: ApiRequest, query: Query[schemas.FiguresQuery]) -> schem
     with reading("split"):
         cells = Report(wanted, query.split).table()
     items = [
-        schemas.FiguresOut.of(starts[bucket], group, figures) for bucket, group, figures in cells
+        schemas.CostFiguresOut.of(starts[bucket], group, figures)
+        for bucket, group, figures in cells
     ]
     return schemas.Series(items=items, window=Window.of(wanted.period))
 

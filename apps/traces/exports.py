@@ -4,18 +4,22 @@ from collections.abc import Iterator
 from itertools import islice
 
 import orjson
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
 from django.utils import timezone
 
+from apps.accounts import audit
 from apps.accounts.actors import Actor
 from apps.core.paging import keyset_walk
-from apps.core.spreadsheets import csv_chunks
+from apps.core.spreadsheets import csv_chunks, download
 from apps.traces import calls
 from apps.traces.bodies import details_of
 from apps.traces.conditions import WORKFLOW, is_on
 from apps.traces.figures import Figures, Report
+from apps.traces.filters import TraceFilter
 from apps.traces.models import Session, Turn
 from apps.traces.otlp.files import as_request
-from apps.traces.selectors import TURN_ORDER, labels_of, without_blanks
+from apps.traces.selectors import TURN_ORDER, labels_of, walk_sessions, without_blanks
 
 SESSION_COLUMNS = (
     *("id", "external_id", "started_at", "title", "agent", "user_id", "turn_count", "model_calls"),
@@ -72,3 +76,20 @@ def figures_as_csv(report: Report) -> Iterator[str]:
 
     header = ["start", *filter(None, [report.split]), *(RENAMED.get(n, n) for n in FIGURE_COLUMNS)]
     return csv_chunks(header, (row(*cell) for cell in report.table()))
+
+
+def export(
+    actor: Actor,
+    wanted: TraceFilter,
+    sessions: QuerySet[Session],
+    *,
+    as_otlp: bool,
+    ticked: int = 0,
+) -> StreamingHttpResponse:
+    names = ", ".join(each.name for each in wanted.workspaces)
+    audit.record(
+        actor, "traces.exported", names, after={"ticked": ticked, "period": str(wanted.period)}
+    )
+    if as_otlp:
+        return download("traces.jsonl", sessions_as_otlp(walk_sessions(sessions)))
+    return download("sessions.csv", sessions_as_csv(actor, walk_sessions(sessions)))

@@ -275,7 +275,7 @@ class ModelCallOut(CallOut):
         )
 
 
-class SaidOut(Schema):
+class CallMessageOut(Schema):
     role: str
     text: str
     reasoning: str
@@ -283,8 +283,8 @@ class SaidOut(Schema):
 
 
 class CallDetail(CallOut):
-    input: list[SaidOut]
-    output: list[SaidOut]
+    input: list[CallMessageOut]
+    output: list[CallMessageOut]
     attributes: dict[str, Any]
     events: list[dict[str, Any]]
 
@@ -322,7 +322,7 @@ class RecordOut(TurnRow):
     feedback: list[LabelOut]
 
 
-class FiguresOut(Schema):
+class CostFiguresOut(Schema):
     start: datetime
     group: str | None
     requests: int
@@ -350,7 +350,7 @@ class FiguresOut(Schema):
 
 
 class Series(Schema):
-    items: list[FiguresOut]
+    items: list[CostFiguresOut]
     window: Window
 
 

@@ -17,6 +17,10 @@ Action = Callable[["Server", Options], Any]
 class ClientError(Exception):
     """A usage or API error: its message goes to standard error, and the exit code is 2."""
 
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
 
 class Outcome(NamedTuple):
     document: Any
@@ -58,14 +62,34 @@ def repeated(name: str, help: str, **settings: Any) -> Argument:
     return Argument(name, help, nargs="+", action="extend", **settings)
 
 
+def is_id(value: str) -> bool:
+    return len(value) in (32, 36) and not value.lower().strip("0123456789abcdef-")
+
+
 def identifier(value: str) -> str:
     """An id goes into a path, where other text could name another endpoint."""
-    if len(value) not in (32, 36) or value.lower().strip("0123456789abcdef-"):
+    if not is_id(value):
         raise argparse.ArgumentTypeError(f"“{value}” is not an id")
     return value
 
 
-WORKSPACE = Argument("--workspace", "default: CONTEXT_WORKSPACE_ID, else the key's", metavar="ID")
+class Name(NamedTuple):
+    """Given in place of an id. It is looked up once all the arguments have been read."""
+
+    kind: str
+    text: str
+
+
+def id_or_name(kind: str) -> Callable[[str], str | Name]:
+    return lambda value: value if is_id(value) else Name(kind, value)
+
+
+WORKSPACE = Argument(
+    "--workspace",
+    "default: CONTEXT_WORKSPACE_ID, else the key's",
+    metavar="ID",
+    type=id_or_name("workspace"),
+)
 
 
 def read_text(path: str) -> str:
@@ -84,6 +108,12 @@ def read_json(path: str) -> Any:
         return json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ClientError(f"{path} is not valid JSON: {error}.") from None
+
+
+def read_object(path: str, example: str = "...") -> dict[str, Any]:
+    if not isinstance(document := read_json(path), dict):
+        raise ClientError(f"{path} must look like {{{example}}}.")
+    return document
 
 
 def read_criteria(path: str) -> Any:

@@ -58,6 +58,14 @@ class Server:
             raise ClientError(f"Set {name} to {NEEDED[name]}.")
         return value
 
+    @property
+    def is_named(self) -> bool:
+        return bool(self._variable("CONTEXT_APP_ORIGIN"))
+
+    def public(self, path: str) -> Any:
+        """With no key."""
+        return self._request("GET", self.origin + path, {})
+
     def workspace(self, given: str | None) -> str | None:
         return given or self._variable("CONTEXT_WORKSPACE_ID") or None
 
@@ -86,6 +94,11 @@ class Server:
         body = {name: value for name, value in fields.items() if value is not None}
         # With one key for every try, a repeat after a lost reply creates nothing twice.
         headers = {"Content-Type": "application/json", "Idempotency-Key": os.urandom(16).hex()}
+        return self._send(method, f"/api/v1/manage{path}", json.dumps(body).encode(), headers)
+
+    def replace(self, path: str, method: str, body: Mapping[str, Any]) -> Any:
+        """Like `write`, but a null is sent, since it clears the field."""
+        headers = {"Content-Type": "application/json"}
         return self._send(method, f"/api/v1/manage{path}", json.dumps(body).encode(), headers)
 
     def upload(self, path: str) -> str:
@@ -121,6 +134,16 @@ class Server:
         sent = {"Authorization": f"Bearer {self._required('CONTEXT_API_KEY')}", **(headers or {})}
         if organization := self._variable("CONTEXT_ORG_ID"):
             sent["X-Organization-Id"] = quote(organization)
+        return self._request(method, url, sent, body, into)
+
+    def _request(
+        self,
+        method: str,
+        url: str,
+        sent: dict[str, str],
+        body: bytes | IO[bytes] | None = None,
+        into: IO[bytes] | None = None,
+    ) -> Any:
         for tries in range(1, TRIES + 1):
             if body is not None and not isinstance(body, bytes):
                 body.seek(0)
@@ -141,7 +164,7 @@ class Server:
                 invited = error.headers.get("Retry-After", "")
                 pause = min(int(invited), 60) if invited.isdecimal() else pause
             except (OSError, HTTPException, ValueError) as error:
-                problem = (
+                problem = ClientError(
                     f"Cannot reach {self.origin} ({getattr(error, 'reason', error)}). "
                     "Start the server, or correct CONTEXT_APP_ORIGIN."
                 )
@@ -149,7 +172,7 @@ class Server:
                     break
             if tries < TRIES:
                 time.sleep(pause)
-        raise ClientError(problem)
+        raise problem
 
     def _document(self, body: bytes) -> Any:
         try:
@@ -159,12 +182,14 @@ class Server:
             raise ClientError(f"{host} did not answer in JSON. Check CONTEXT_APP_ORIGIN.") from None
 
 
-def _refusal(error: HTTPError) -> str:
+def _refusal(error: HTTPError) -> ClientError:
+    code = None
     try:
         body = json.loads(error.read())
+        code = body.get("code")
         details = (f"  {each['path']}: {each['message']}" for each in body.get("details", []))
         message = "\n".join([str(body["error"]), *details])
     except (ValueError, KeyError, TypeError, AttributeError, OSError, HTTPException):
         moved = error.headers.get("Location")
         message = f"{f'It points to {moved}' if moved else error.reason}. Check CONTEXT_APP_ORIGIN."
-    return f"Benchmark API error {error.code}: {message}"
+    return ClientError(f"Benchmark API error {error.code}: {message}", code)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
 
-def save_download(server: Server, source: str, path: Path, **query: Any) -> int:
+def save_download(server: Server, source: str, path: Path, /, **query: Any) -> int:
     """Returns the file's size."""
     try:
         with TemporaryFile() as whole:  # So that a failed download leaves the old file alone.

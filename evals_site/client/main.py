@@ -13,6 +13,7 @@ ABOUT = """\
 Build datasets, run evaluations and read their results.
 
 Set CONTEXT_APP_ORIGIN to the server's address and CONTEXT_API_KEY to a key.
+A name works in place of an id, if only one thing has it.
 Standard output is one JSON document; progress and errors go to standard error.
 Exit 0 is success, 1 a missed gate or a failed run, and 2 a usage or API error."""
 LAYOUT = argparse.RawDescriptionHelpFormatter
@@ -29,7 +30,12 @@ def build_parser() -> argparse.ArgumentParser:
     def group(name: str) -> "argparse._SubParsersAction[argparse.ArgumentParser]":
         if name not in groups:
             parent, _, word = name.rpartition(" ")
-            parser = group(parent).add_parser(word, help=GROUPS[name], description=GROUPS[name])
+            parser = group(parent).add_parser(
+                word,
+                help=GROUPS[name],
+                description=GROUPS[name],
+                epilog=f"example: context evals {name} COMMAND --help",
+            )
             groups[name] = parser.add_subparsers(required=True, metavar="COMMAND")
         return groups[name]
 
@@ -52,9 +58,11 @@ def run(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     command: Command = options.command
     from evals_site.client.connection import Server
+    from evals_site.client.names import look_up_all
 
     try:
-        result = command.action(Server(os.environ), options)
+        look_up_all(server := Server(os.environ), options)
+        result = command.action(server, options)
     except ClientError as error:
         print(error, file=sys.stderr)
         return 2

@@ -94,6 +94,11 @@ def test_every_route_declares_a_rule():
     } == {*(f"GET {each}" for each in OPEN_TO_KEYS), "POST /api/v1/feedback"}
 
 
+def test_no_endpoint_is_hidden_behind_another_routers_path(ids, api):
+    for route in ENDPOINTS:
+        assert statuses(api.client, route.url(ids), [route.method]), route  # Empty after a 405.
+
+
 def test_nobody_gets_in_without_signing_in(ids, client):
     for route in PAGES:
         if route.rule.signed_in:

@@ -124,9 +124,9 @@ def test_an_analyst_accepts_a_suggestion_and_adds_a_failing_chat_to_a_dataset(vi
     built = evals("workflows", "build-dataset", usage["Refunds"]["id"], "--size", "5")
     assert (built["taskCount"], built["failures"]) == (5, 1)
     assert evals("datasets", "update", built["id"], "--workflow")["workflows"] == []
-    assert [each["name"] for each in evals("datasets", "list", "--workflow", "Refunds")] == [
-        "Bad refunds"
-    ]
+    assert [
+        each["name"] for each in evals("datasets", "list", "--workflow", "Refunds")["items"]
+    ] == ["Bad refunds"]
     assert evals("benchmark", "list", "--workflow", "Refunds") == []
     page.goto(page.url.partition("workflows/")[0] + "datasets/?workflow=Refunds")
     analyst.check_page("datasets-by-workflow")

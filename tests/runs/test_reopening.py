@@ -6,6 +6,7 @@ from django.core.exceptions import ValidationError
 from apps.accounts.actors import actor_for
 from apps.datasets import services as datasets
 from apps.grading.definitions import parse_definition, parse_definitions
+from apps.overview.erasure import _blank
 from apps.runs import reopening, services
 from apps.runs.models import Grade
 from apps.runs.overruling import overrule
@@ -133,3 +134,11 @@ def test_a_run_that_is_going_is_not_regraded(workspace, models):
         reopening.regrade(run=run, options=Reopening())
     workspace.organization.prices.create(model="right", input=1, output=1)
     assert again(reopening.resume, run, max_cost_usd=5).max_cost == Decimal(5)
+
+
+def test_regrade_leaves_an_erased_tasks_score_as_it_was(workspace, models):
+    dataset = make_dataset(workspace, sums(2), [NUMBER])
+    run = evaluate(dataset)
+    _blank(workspace, dataset.revisions.filter(golden="1"))
+    assert counts(again(reopening.regrade, run)) == (2, 0, 0, 0, 0)
+    assert Grade.objects.filter(grading_pass=2).count() == 2

@@ -148,7 +148,9 @@ def exchange(
             answers.append(True)
     Share.objects.bulk_create(
         [
-            Share(tab.id, key, tab.settled, tab.reserved, Now())
+            Share(
+                id=tab.id, budget_id=key, settled=tab.settled, reserved=tab.reserved, seen_at=Now()
+            )
             for key, tab in tabs.items()
             if key in keys
         ],

@@ -17,7 +17,7 @@ from apps.datasets.selectors import datasets
 from apps.feedback import filling, queues, selectors
 from apps.feedback.models import Queue
 from apps.runs.selectors import runs
-from apps.traces.models import SavedView
+from apps.traces import saved_views
 from apps.traces.reach import Reach
 
 reads, writes = router("Review queues"), router("Review queues")
@@ -152,7 +152,7 @@ def add_queue_items(request: ApiRequest, queue_id: UUID, body: QueueItemsIn) -> 
         )
         return QueueItemsOut(added=count, operation=None)
     if body.view is not None:
-        views = SavedView.objects.within(reach.workspaces * reach.is_whole)
+        views = saved_views.visible(reach)
         added = filling.sample_filter(
             actor=actor,
             queue=queue,

@@ -18,8 +18,9 @@ from apps.feedback import filling, queue_forms, queues, selectors
 from apps.feedback.answers import page_of, title_of
 from apps.feedback.models import Queue, Rating
 from apps.runs.selectors import runs
+from apps.traces import saved_views
 from apps.traces.filters import TraceFilter
-from apps.traces.models import SavedView, Turn
+from apps.traces.models import Turn
 from apps.traces.selectors import capped_count
 from apps.traces.views.filtering import filter_bar, filtered, reach_of, state_of
 from apps.traces.views.sessions import chosen_sessions
@@ -61,7 +62,7 @@ def queue_detail(request: WorkspaceRequest, queue_id: UUID) -> HttpResponse:
         "is_assigned": request.user in reviewers,
         "page": page,
         "rows": [(item, title_of(item), page_of(workspace, item)) for item in page],
-        "views": SavedView.objects.within(reach.workspaces * reach.is_whole).order_by("name"),
+        "views": saved_views.visible(reach),
         "runs": runs(workspace).exclude(finished_at=None).order_by("-id")[:OFFERED_RUNS],
     }
     return render(request, "feedback/queue.html", context)

@@ -1,8 +1,7 @@
-from io import BytesIO
 from uuid import UUID
 
 from django.contrib import messages
-from django.http import FileResponse, HttpResponse, HttpResponseBase
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
@@ -10,7 +9,6 @@ from apps.accounts.access import WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
 from apps.agents import catalogue, skill_diffs, skill_versions
 from apps.agents.models import Skill, SkillVersion
-from apps.agents.skill_folders import as_zip
 from apps.agents.skill_versions import folder_of
 from apps.core.forms import errors_on, posted
 from apps.core.pages import go_to, query_number
@@ -71,9 +69,7 @@ def version_detail(request: WorkspaceRequest, skill_id: UUID, number: int) -> Ht
 @workspace_access(Capability.READ)
 @require_GET
 def download_version(request: WorkspaceRequest, skill_id: UUID, number: int) -> HttpResponseBase:
-    folder = folder_of(_version(_skill(request, skill_id), number))
-    name = f"{folder.name}-v{number}.zip"
-    return FileResponse(BytesIO(as_zip(folder)), as_attachment=True, filename=name)
+    return skill_versions.as_download(_version(_skill(request, skill_id), number))
 
 
 @workspace_access(Capability.WRITE)

@@ -25,7 +25,7 @@ from apps.grading.services import revision_ids
 from apps.grading.verdicts import Verdict
 from apps.runs import services
 from apps.runs.answerers import answerer_for
-from apps.runs.criteria import criteria_for
+from apps.runs.criteria import LATEST_CRITERIA, criteria_for
 from apps.runs.execution.deciding import Decider
 from apps.runs.execution.jobs import Job, Task
 from apps.runs.models import (
@@ -58,10 +58,6 @@ FREE = f"""run_id = %(run)s AND outcome = 'not_run' AND NOT is_parked AND (lease
 VERDICTS = f"""CASE WHEN answer IS NOT NULL THEN (
     SELECT jsonb_agg(jsonb_build_array(criterion_id, score, passed)) FROM {Grade._meta.db_table}
     WHERE attempt_id = claimed.id AND grading_pass = %(pass)s) END"""
-# A task that has been removed since keeps the criteria that it had.
-LATEST_CRITERIA = f"""coalesce((SELECT latest.criteria FROM {TASKS} latest
-    WHERE latest.task_id = task.task_id AND int4range(first_version, until_version)
-        @> (%(versions)s::jsonb ->> task.dataset_id::text)::int), criteria)"""
 
 
 class Order(IntEnum):

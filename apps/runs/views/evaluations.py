@@ -115,9 +115,6 @@ def run_again(request: WorkspaceRequest, evaluation_id: UUID) -> HttpResponse:
 @require_POST
 def archive(request: WorkspaceRequest, evaluation_id: UUID) -> HttpResponse:
     benchmark = benchmarks(request.workspace).find(evaluation_id)
-    # Once hidden, a run could go on spending with no page to stop it from.
-    for run in benchmark.runs.filter(finished_at=None):
-        services.stop_run(run=run)
-    benchmark_services.archive_benchmark(actor=request.actor, benchmark=benchmark)
+    services.archive_with_runs(actor=request.actor, benchmark=benchmark)
     messages.success(request, f"Archived {benchmark.name}.")
     return go_to(request, "runs:evaluations", request.workspace.slug)

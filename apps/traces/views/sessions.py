@@ -6,18 +6,16 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.views.decorators.http import require_GET, require_POST
 
-from apps.accounts import audit
 from apps.accounts.access import WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
 from apps.core.pages import go_to, query_ids, render_page
 from apps.core.paging import PAGE_SIZE
-from apps.core.spreadsheets import download
-from apps.traces import exports, selectors
+from apps.traces import exports, saved_views, selectors
 from apps.traces.charts import TimeCharts
 from apps.traces.filters import TraceFilter
 from apps.traces.forms import SavedViewForm
-from apps.traces.models import SavedView, Session
-from apps.traces.views.filtering import filter_bar, filtered, state_of
+from apps.traces.models import Session
+from apps.traces.views.filtering import filter_bar, filtered, reach_of, state_of
 
 
 def chosen_sessions(request: WorkspaceRequest, wanted: TraceFilter) -> QuerySet[Session]:
@@ -40,9 +38,7 @@ def session_list(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse
         "count": count,
         "is_capped": is_capped,
         "has_none": not (page or wanted.reach.sessions().filter(wanted.scope).exists()),
-        "saved_views": SavedView.objects.within(
-            wanted.workspaces if wanted.reach.is_whole else []
-        ).order_by("name"),
+        "saved_views": saved_views.visible(wanted.reach),
     }
     return render_page(request, "traces/list.html", context, "results")
 
@@ -61,13 +57,9 @@ def histogram(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
 @require_GET
 @filtered("90d")
 def export(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponseBase:
-    sessions = selectors.walk_sessions(chosen_sessions(request, wanted))
-    as_otlp = request.GET.get("format") == "otlp"
-    chosen = {"ticked": len(request.GET.getlist("session")), "period": str(wanted.period)}
-    audit.record(request.actor, "traces.exported", request.workspace.name, after=chosen)
-    if as_otlp:
-        return download("traces.jsonl", exports.sessions_as_otlp(sessions))
-    return download("sessions.csv", exports.sessions_as_csv(request.actor, sessions))
+    sessions, as_otlp = chosen_sessions(request, wanted), request.GET.get("format") == "otlp"
+    ticked = len(request.GET.getlist("session"))
+    return exports.export(request.actor, wanted, sessions, as_otlp=as_otlp, ticked=ticked)
 
 
 @workspace_access(Capability.READ_TRACES)
@@ -76,9 +68,7 @@ def save_view(request: WorkspaceRequest) -> HttpResponse:
     form, query = SavedViewForm(request.POST), state_of(request).urlencode()
     if form.is_valid():
         name = form.cleaned_data["name"]
-        SavedView.objects.update_or_create(
-            workspace=request.workspace, name=name, defaults={"query": query}
-        )
+        saved_views.save(request.workspace, name, query)
         messages.success(request, f"Saved the view {name} for everyone in this workspace.")
     else:
         messages.error(request, "A view needs a name of at most 80 characters.")
@@ -88,7 +78,5 @@ def save_view(request: WorkspaceRequest) -> HttpResponse:
 @workspace_access(Capability.READ_TRACES)
 @require_POST
 def delete_view(request: WorkspaceRequest, view_id: UUID) -> HttpResponse:
-    view = SavedView.objects.within(request.workspace).find(view_id)
-    audit.record(request.actor, "saved_view.deleted", view.name)
-    view.delete()
+    saved_views.delete(request.actor, saved_views.visible(reach_of(request)).find(view_id))
     return go_to(request, "traces:list", request.workspace.slug)

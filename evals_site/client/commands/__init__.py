@@ -2,8 +2,11 @@ from evals_site.client.command import Command
 from evals_site.client.commands import (
     agents,
     benchmarks,
+    criteria,
     datasets,
+    describe,
     feedback,
+    items,
     judges,
     monitors,
     queues,
@@ -18,11 +21,13 @@ GROUPS = {
     "datasets": "Import, edit and save datasets.",
     "datasets items": "The tasks of a dataset.",
     "criteria": "What grades a dataset's answers.",
+    "models": "What the providers offer.",
     "agents": "What answers tasks: built in, over HTTP, or recorded.",
     "skills": "Folders of instructions for agents, and their versions.",
     "benchmark": "Evaluations: datasets, and the values to compare on them.",
     "runs": "Start, watch and stop runs.",
     "traces": "Real work: list, read and import it, and see what it cost.",
+    "traces views": "Saved filters.",
     "feedback": "What people said of answers.",
     "scorecards": "The forms that reviewers fill in, and their results.",
     "queues": "Answers waiting for reviewers.",
@@ -36,6 +41,8 @@ COMMANDS = [
     for module in (
         runs,
         datasets,
+        items,
+        criteria,
         agents,
         benchmarks,
         traces,
@@ -46,6 +53,7 @@ COMMANDS = [
         workflows,
         workflow_usage,
         monitors,
+        describe,
     )
     for each in vars(module).values()
     if isinstance(each, Command)

@@ -12,14 +12,20 @@ from evals_site.client.command import (
     ClientError,
     Options,
     command,
-    identifier,
-    read_json,
+    id_or_name,
+    read_object,
     say,
 )
+from evals_site.client.downloads import save_download
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
+AGENT = Argument("id", "the agent", metavar="ID", type=id_or_name("agent"))
+SKILL = Argument("id", "the skill", metavar="ID", type=id_or_name("skill"))
+FILE = Argument("--file", "the agent as JSON; - for standard input", required=True)
+# `get` prints these too, and what it prints can be edited and sent back.
+READ_ONLY = ("id", "addressesWithHeaders", "createdAt")
 LEFT_OUT = ("__pycache__", "node_modules")
 
 
@@ -29,31 +35,41 @@ def list_agents(server: Server, options: Options) -> Any:
     return server.get("/agents", **server.scope(options.workspace))
 
 
-@command(
-    "agents get", Argument("id", "the agent", metavar="ID", type=identifier), example="AGENT_ID"
-)
+@command("agents get", AGENT, example="AGENT_ID > agent.json")
 def get_agent(server: Server, options: Options) -> Any:
     """Show an agent, without its secret headers."""
     return server.get(f"/agents/{options.id}")
 
 
-@command(
-    "agents create",
-    Argument("--file", "the agent as JSON; - for standard input", required=True),
-    WORKSPACE,
-    example="--file agent.json",
-)
+def _read(server: Server, path: str) -> dict[str, Any]:
+    agent = read_object(path, '"name": "...", "model": "..."')
+    if isinstance(recorded := agent.get("recorded"), dict):
+        if isinstance(recorded.get("file"), str):
+            recorded["uploadId"] = server.upload(str(Path(path).parent / recorded.pop("file")))
+        agent["recorded"] = {k: v for k, v in recorded.items() if k not in ("fileId", "fileName")}
+    if isinstance(servers := agent.get("mcpServers"), list):
+        agent["mcpServers"] = [{"url": each} if isinstance(each, str) else each for each in servers]
+    return {name: value for name, value in agent.items() if name not in READ_ONLY}
+
+
+@command("agents create", FILE, WORKSPACE, example="--file agent.json")
 def create_agent(server: Server, options: Options) -> Any:
     """Create a built-in, endpoint or recorded agent."""
-    agent = read_json(options.file)
-    if not isinstance(agent, dict):
-        raise ClientError(f'{options.file} must look like {{"name": "...", "model": "..."}}.')
-    recorded = agent.get("recorded")
-    if isinstance(recorded, dict) and isinstance(recorded.get("file"), str):
-        answers = Path(options.file).parent / recorded.pop("file")
-        recorded["uploadId"] = server.upload(str(answers))
+    agent = _read(server, options.file)
     agent["workspaceId"] = server.workspace(options.workspace or agent.get("workspaceId"))
     return server.write("/agents", **agent)
+
+
+@command("agents update", AGENT, FILE, example="AGENT_ID --file agent.json")
+def update_agent(server: Server, options: Options) -> Any:
+    """Replace an agent's setup. Headers that the file leaves out are kept."""
+    return server.write(f"/agents/{options.id}", "PUT", **_read(server, options.file))
+
+
+@command("agents delete", AGENT, example="AGENT_ID")
+def archive_agent(server: Server, options: Options) -> Any:
+    """Archive an agent. Past runs stay."""
+    return server.write(f"/agents/{options.id}", "DELETE")
 
 
 @command("skills list", WORKSPACE, example="")
@@ -62,9 +78,7 @@ def list_skills(server: Server, options: Options) -> Any:
     return server.get("/skills", **server.scope(options.workspace))
 
 
-@command(
-    "skills get", Argument("id", "the skill", metavar="ID", type=identifier), example="SKILL_ID"
-)
+@command("skills get", SKILL, example="SKILL_ID")
 def get_skill(server: Server, options: Options) -> Any:
     """Show a skill and its versions, newest first."""
     return server.get(f"/skills/{options.id}")
@@ -95,6 +109,24 @@ def upload_skill(server: Server, options: Options) -> Any:
     outcome = "Saved" if skill["changed"] else "Nothing changed since"
     say(f"{outcome} version {skill['latestVersion']} of {skill['name']}.")
     return skill
+
+
+@command(
+    "skills download",
+    Argument("id", "such as refunds@latest", metavar="VERSION", type=id_or_name("skill-version")),
+    Argument("--output", "the zip file to write", metavar="FILE", required=True),
+    example="refunds@2 --output refunds.zip",
+)
+def download_skill(server: Server, options: Options) -> Any:
+    """Write a version of a skill to a zip file."""
+    size = save_download(server, f"/skill-versions/{options.id}/zip", Path(options.output))
+    return {"file": options.output, "bytes": size}
+
+
+@command("skills delete", SKILL, example="SKILL_ID")
+def archive_skill(server: Server, options: Options) -> Any:
+    """Archive a skill. Agents stop using it, and past runs stay."""
+    return server.write(f"/skills/{options.id}", "DELETE")
 
 
 def zip_folder(folder: Path, scratch: Path) -> str:

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ from evals_site.client.command import (
     OneOf,
     Options,
     command,
+    id_or_name,
     identifier,
     read_criteria,
     repeated,
@@ -22,8 +22,10 @@ from evals_site.client.watching import follow_operation
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
-ID = Argument("id", "the dataset", metavar="ID", type=identifier)
-DATASET = Argument("--dataset", "the dataset", metavar="ID", type=identifier, required=True)
+ID = Argument("id", "the dataset", metavar="ID", type=id_or_name("dataset"))
+DATASET = Argument(
+    "--dataset", "the dataset", metavar="ID", type=id_or_name("dataset"), required=True
+)
 FILE = Argument(
     "file", "CSV, TSV, xlsx, JSON, JSONL, YAML or zip; - for standard input", metavar="FILE"
 )
@@ -59,10 +61,22 @@ def report_import(imported: dict[str, Any]) -> None:
         say(note)
 
 
-@command("datasets list", WORKFLOW, WORKSPACE, example="")
+@command(
+    "datasets list",
+    WORKFLOW,
+    WORKSPACE,
+    Argument("--limit", "default: all of them", metavar="N", type=int),
+    Argument("--cursor", "the nextCursor of the page before", type=identifier),
+    example="",
+)
 def list_datasets(server: Server, options: Options) -> Any:
-    """List datasets."""
-    return server.get("/datasets", workflow=options.workflow, **server.scope(options.workspace))
+    """List datasets, newest first."""
+    if options.limit is not None and options.limit < 1:
+        raise ClientError("--limit is 1 or more.")
+    found = server.get("/datasets", workflow=options.workflow, **server.scope(options.workspace))
+    rest = [each for each in found if not options.cursor or each["id"] < options.cursor]
+    items = rest[: options.limit]
+    return {"items": items, "nextCursor": items[-1]["id"] if len(items) < len(rest) else None}
 
 
 @command("datasets get", ID, example="DATASET_ID")
@@ -96,10 +110,11 @@ def create_dataset(server: Server, options: Options) -> Any:
     OneOf(
         [
             Argument("--name", "make a new dataset with this name"),
-            Argument("--dataset", "add to this dataset", metavar="ID", type=identifier),
+            Argument("--dataset", "add to this dataset", metavar="ID", type=id_or_name("dataset")),
         ]
     ),
     Argument("--replace", "replace the draft's tasks with the file's", action="store_true"),
+    Argument("--criteria", "replace the draft's criteria too", metavar="FILE"),
     *COLUMNS,
     WORKSPACE,
     example="tasks.csv --name Refunds",
@@ -110,6 +125,7 @@ def import_file(server: Server, options: Options) -> Any:
         raise ClientError("--replace needs --dataset, to say whose tasks to replace.")
     fields = file_fields(server, options)
     fields |= {"name": options.name, "datasetId": options.dataset, "replace": options.replace}
+    fields["definitions"] = options.criteria and read_criteria(options.criteria)
     if server.uploaded_bytes <= IMPORTED_AT_ONCE:
         dataset = server.write("/datasets/import", **fields)
     else:
@@ -225,52 +241,19 @@ def export(server: Server, options: Options) -> Any:
     return {"file": str(path), "format": format, "bytes": size}
 
 
-@command(
-    "datasets items list",
-    DATASET,
-    VERSION,
-    Argument("--query", "words in the prompt, expected answer or metadata", metavar="TEXT"),
-    repeated("--metadata", "only tasks with this value", metavar="KEY=VALUE"),
-    example="--dataset DATASET_ID --metadata topic=refunds",
-)
-def list_items(server: Server, options: Options) -> Any:
-    """List a dataset's tasks."""
-    query = {"version": options.version, "query": options.query}
-    metadata = options.metadata and json.dumps(options.metadata)
-    return list(
-        server.walk(f"/datasets/{options.dataset}/items", limit=100, metadata=metadata, **query)
-    )
+@command("datasets links", ID, example="DATASET_ID")
+def list_links(server: Server, options: Options) -> Any:
+    """List the evaluations that use a dataset."""
+    dataset = server.get(f"/datasets/{options.id}")
+    found = server.get("/benchmarks", **server.scope(dataset["workspaceId"]))
+    return [each for each in found if dataset["id"] in each["datasetIds"]]
 
 
 @command(
-    "datasets items create",
-    DATASET,
-    Argument("--prompt", "what the agent is asked", metavar="P", required=True),
-    Argument("--golden", "the expected answer", metavar="G"),
-    repeated("--input-file", "a file that the agent gets", metavar="F"),
-    repeated("--expected-file", "a file that only criteria can open", metavar="F"),
-    Argument("--must-pass", "any failure of it misses the gate", action="store_true"),
-    example='--dataset DATASET_ID --prompt "What is 2 + 2?" --golden 4',
+    "datasets unarchive",
+    Argument("id", "the dataset", metavar="ID", type=identifier),
+    example="DATASET_ID",
 )
-def create_item(server: Server, options: Options) -> Any:
-    """Add one task to a dataset's draft."""
-    return server.write(
-        f"/datasets/{options.dataset}/items",
-        prompt=options.prompt,
-        golden=options.golden,
-        metadata={"mustPass": True} if options.must_pass else None,
-        inputUploadIds=list(map(server.upload, options.input_file or ())),
-        expectedUploadIds=list(map(server.upload, options.expected_file or ())),
-    )
-
-
-@command(
-    "criteria set",
-    DATASET,
-    Argument("--file", '{"definitions": [...]}; - for standard input', required=True),
-    example="--dataset DATASET_ID --file criteria.json",
-)
-def set_criteria(server: Server, options: Options) -> Any:
-    """Replace the criteria in a dataset's draft."""
-    path = f"/datasets/{options.dataset}/criteria"
-    return server.write(path, "PUT", definitions=read_criteria(options.file))
+def unarchive_dataset(server: Server, options: Options) -> Any:
+    """Bring back a dataset that was deleted."""
+    return server.write(f"/datasets/{options.id}/unarchive")

@@ -7,7 +7,7 @@ from evals_site.client.command import (
     Argument,
     Options,
     command,
-    identifier,
+    id_or_name,
     read_text,
     say,
 )
@@ -17,7 +17,7 @@ from evals_site.client.watching import follow_operation
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
-ID = Argument("id", "as `judges tie` printed it", metavar="TIE_ID", type=identifier)
+ID = Argument("id", "as `judges tie` printed it", metavar="TIE_ID", type=id_or_name("judge"))
 
 
 def _agreement(server: Server, calibration_id: str) -> Any:
@@ -44,8 +44,16 @@ def list_judges(server: Server, options: Options) -> Any:
 @command(
     "judges tie",
     Argument("judge", "its id or name in the library, or its name in --dataset", metavar="JUDGE"),
-    Argument("--dataset", "take the judge from this dataset", metavar="ID"),
-    Argument("--scorecard", "the one that reviewers fill in", metavar="ID", required=True),
+    Argument(
+        "--dataset", "take the judge from this dataset", metavar="ID", type=id_or_name("dataset")
+    ),
+    Argument(
+        "--scorecard",
+        "the one that reviewers fill in",
+        metavar="ID",
+        type=id_or_name("scorecard"),
+        required=True,
+    ),
     Argument("--question", "the key of a scored question", metavar="KEY", required=True),
     Argument("--pass-from", "its lowest passing score; default: 0.5", metavar="0-1", type=float),
     Argument("--judge-model", "default: the latest evaluation's", metavar="M"),

@@ -9,15 +9,15 @@ from evals_site.client.command import (
     OneOf,
     Options,
     command,
-    identifier,
-    read_json,
+    id_or_name,
+    read_object,
     say,
 )
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
-ID = Argument("id", "the monitor", metavar="ID", type=identifier)
+ID = Argument("id", "the monitor", metavar="ID", type=id_or_name("monitor"))
 FILE = Argument("--file", "the monitor as JSON; - for standard input", required=True)
 PERIOD = (
     Argument("--from", "a monitor's requests since this date or time", metavar="T", dest="since"),
@@ -28,9 +28,7 @@ READ_ONLY = ("id", "state", "problem", "isAlerting", "webhookHost", "createdAt",
 
 
 def _read(path: str) -> dict[str, Any]:
-    monitor = read_json(path)
-    if not isinstance(monitor, dict):
-        raise ClientError(f'{path} must look like {{"name": "...", "targets": [...], ...}}.')
+    monitor = read_object(path, '"name": "...", "targets": [...], ...')
     for rows in (monitor.get("targets"), monitor.get("libraryCriteria")):
         for row in rows if isinstance(rows, list) else ():
             if isinstance(row, dict) and "id" in row:

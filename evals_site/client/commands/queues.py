@@ -8,6 +8,7 @@ from evals_site.client.command import (
     OneOf,
     Options,
     command,
+    id_or_name,
     identifier,
     repeated,
 )
@@ -16,11 +17,11 @@ from evals_site.client.watching import follow_operation
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
-ID = Argument("id", "the queue", metavar="QUEUE_ID", type=identifier)
+ID = Argument("id", "the queue", metavar="QUEUE_ID", type=id_or_name("queue"))
 SETUP = (
     repeated("--reviewer", "who rates its answers", metavar="EMAIL"),
     Argument("--ratings-needed", "for each answer; 1 unless set", metavar="N", type=int),
-    Argument("--dataset", "takes the corrected answers", metavar="ID", type=identifier),
+    Argument("--dataset", "takes the corrected answers", metavar="ID", type=id_or_name("dataset")),
 )
 
 
@@ -48,7 +49,13 @@ def get_queue(server: Server, options: Options) -> Any:
 @command(
     "queues create",
     Argument("--name", "its name", required=True),
-    Argument("--scorecard", "what reviewers fill in", metavar="ID", type=identifier, required=True),
+    Argument(
+        "--scorecard",
+        "what reviewers fill in",
+        metavar="ID",
+        type=id_or_name("scorecard"),
+        required=True,
+    ),
     *SETUP,
     WORKSPACE,
     example="--name Weekly --scorecard SCORECARD_ID --reviewer reviewer@example.com",
@@ -77,7 +84,9 @@ def update_queue(server: Server, options: Options) -> Any:
     ID,
     OneOf(
         (
-            Argument("--run", "a random sample of its answers", metavar="ID", type=identifier),
+            Argument(
+                "--run", "a random sample of its answers", metavar="ID", type=id_or_name("run")
+            ),
             Argument("--view", "a saved view of traces", metavar="NAME"),
             repeated("--trace", "these turns", metavar="ID", type=identifier),
         )

@@ -15,18 +15,19 @@ from evals_site.client.command import (
     Options,
     Outcome,
     command,
-    identifier,
+    id_or_name,
     read_criteria,
     say,
 )
 from evals_site.client.commands import benchmarks, datasets, monitors
 from evals_site.client.downloads import save_download
+from evals_site.client.names import id_of
 from evals_site.client.watching import report, tell, wait_for_end, watch
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
-ID = Argument("id", "the run", metavar="RUN_ID", type=identifier)
+ID = Argument("id", "the run", metavar="RUN_ID", type=id_or_name("run"))
 MONITOR = "monitor:"
 FORMATS = {
     "junit": "JUnit XML",
@@ -59,7 +60,9 @@ RUN_FLAGS = (
     MAX_COST,
     Argument("--max-output-tokens", "a call, under a cap; default: 4096", metavar="N", type=int),
     Argument("--stop-when-decided", "end once the comparison is settled", action="store_true"),
-    Argument("--baseline-run", "a finished run to compare with", metavar="ID", type=identifier),
+    Argument(
+        "--baseline-run", "a finished run to compare with", metavar="ID", type=id_or_name("run")
+    ),
     Argument(
         "--fail-on-regression",
         "exit 1 if worse than --baseline-run, else the pinned run, else the first value",
@@ -205,7 +208,7 @@ def unpin_run(server: Server, options: Options) -> Any:
 
 @command(
     "runs compare",
-    Argument("baseline", "the run to compare with", metavar="BASELINE_ID", type=identifier),
+    Argument("baseline", "the run to compare with", metavar="BASELINE_ID", type=id_or_name("run")),
     ID,
     Argument("--tasks", "most to list of each kind; default: 100", metavar="N", type=int),
     example="OLD_RUN_ID NEW_RUN_ID",
@@ -284,14 +287,9 @@ def split(server: Server, options: Options) -> Any:
     return server.get(f"/runs/{options.id}/split", by=options.by)
 
 
-def _run_or_monitor(value: str) -> str:
-    identifier(value.removeprefix(MONITOR))
-    return value
-
-
 @command(
     "results",
-    Argument("id", "a run's id, or monitor:ID", metavar="ID", type=_run_or_monitor),
+    Argument("id", "a run's id, or monitor:ID", metavar="ID"),
     *monitors.PERIOD,
     *FILES,
     example="RUN_ID",
@@ -300,7 +298,9 @@ def results(server: Server, options: Options) -> Any:
     """Print a run's or a monitor's results as they stand."""
     if options.id.startswith(MONITOR):
         _refuse_files(options, "goes with a run's id")
-        return monitors.report(server, options.id.removeprefix(MONITOR), options)
+        monitor_id = id_of(server, id_or_name("monitor")(options.id.removeprefix(MONITOR)))
+        return monitors.report(server, monitor_id, options)
     if options.since or options.to:
         raise ClientError("--from and --to go with monitor:ID.")
-    return _with_files(server, options, report(server, server.get(f"/runs/{options.id}/status")))
+    run = server.get(f"/runs/{id_of(server, id_or_name('run')(options.id))}/status")
+    return _with_files(server, options, report(server, run))

@@ -5,20 +5,19 @@ from typing import TYPE_CHECKING, Any
 from evals_site.client.command import (
     WORKSPACE,
     Argument,
-    ClientError,
     Options,
     command,
-    identifier,
-    read_json,
+    id_or_name,
+    read_object,
 )
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
-ID = Argument("id", "the scorecard", metavar="ID", type=identifier)
+ID = Argument("id", "the scorecard", metavar="ID", type=id_or_name("scorecard"))
 FILE = Argument("--file", "the scorecard as JSON; - for standard input", required=True)
 FILTERS = (
-    Argument("--queue", "only this queue's ratings", metavar="ID", type=identifier),
+    Argument("--queue", "only this queue's ratings", metavar="ID", type=id_or_name("queue")),
     Argument("--skill-version", "such as 'refunds 7'", metavar="V"),
     Argument("--workflow", "its id or name", metavar="W"),
     Argument("--from", "answers given since this date or time", metavar="T", dest="since"),
@@ -30,9 +29,7 @@ READ_ONLY = ("id", "orgId", "createdById", "createdAt", "kind", "scopes", "versi
 
 
 def _read(path: str) -> dict[str, Any]:
-    scorecard = read_json(path)
-    if not isinstance(scorecard, dict):
-        raise ClientError(f'{path} must look like {{"name": "...", "questions": [...]}}.')
+    scorecard = read_object(path, '"name": "...", "questions": [...]')
     return {name: value for name, value in scorecard.items() if name not in READ_ONLY}
 
 

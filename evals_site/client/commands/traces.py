@@ -17,6 +17,7 @@ from evals_site.client.command import (
     say,
 )
 from evals_site.client.commands.datasets import DATASET
+from evals_site.client.downloads import save_download
 from evals_site.client.watching import follow_operation
 
 if TYPE_CHECKING:
@@ -35,11 +36,13 @@ PERIOD = (
     Argument("--from", "ISO 8601; default: 90 days ago", dest="since", metavar="TIME"),
     Argument("--to", "a bare date includes that day", dest="until", metavar="TIME"),
 )
+QUERY = Argument("--query", "words that the user or the agent said", metavar="TEXT")
+FILTER = repeated("--filter", "such as agent=support or 'cost>=0.5'", metavar="F", type=_condition)
 FILTERS = (
     *PERIOD,
-    Argument("--query", "words that the user or the agent said", metavar="TEXT"),
+    QUERY,
     Argument("--workflow", "its id or name, any, or unclassified", metavar="W"),
-    repeated("--filter", "such as agent=support or 'cost>=0.5'", metavar="F", type=_condition),
+    FILTER,
     Argument("--source", "default: real", choices=("real", "run", "judge", "test", "all")),
     WORKSPACE,
 )
@@ -136,6 +139,60 @@ def import_file(server: Server, options: Options) -> Any:
 def cost(server: Server, options: Options) -> Any:
     """Print spend, tokens, errors and latency by UTC day."""
     return server.get("/analytics/series", split=options.split, **filter_fields(server, options))
+
+
+@command(
+    "traces export",
+    *FILTERS,
+    Argument(
+        "--output",
+        "sessions as .csv; any other ending gets their spans",
+        metavar="FILE",
+        required=True,
+    ),
+    example="--workflow Refunds --output refunds.csv",
+)
+def export(server: Server, options: Options) -> Any:
+    """Write the sessions that a filter finds to a file."""
+    format = "csv" if options.output.lower().endswith(".csv") else "otlp"
+    query = filter_fields(server, options)
+    size = save_download(server, "/exports/traces", Path(options.output), format=format, **query)
+    return {"file": options.output, "format": format, "bytes": size}
+
+
+@command("traces views list", WORKSPACE, example="")
+def list_views(server: Server, options: Options) -> Any:
+    """List saved views."""
+    return server.get("/views", **server.scope(options.workspace))
+
+
+@command(
+    "traces views save",
+    Argument("--name", "it replaces a view of this name", required=True),
+    QUERY,
+    FILTER,
+    WORKSPACE,
+    example="--name Errors --filter 'errors>0'",
+)
+def save_view(server: Server, options: Options) -> Any:
+    """Save a filter for everyone in the workspace. A review queue can be filled from it."""
+    return server.write(
+        "/views",
+        name=options.name,
+        query=options.query,
+        filters=options.filter,
+        workspaceId=server.workspace(options.workspace),
+    )
+
+
+@command(
+    "traces views delete",
+    Argument("id", "the view", metavar="ID", type=identifier),
+    example="VIEW_ID",
+)
+def delete_view(server: Server, options: Options) -> Any:
+    """Delete a saved view. No session is deleted."""
+    return server.write(f"/views/{options.id}", "DELETE")
 
 
 @command("filter-options", WORKSPACE, example="")

@@ -2,12 +2,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from evals_site.client.command import WORKSPACE, Argument, Options, command, identifier, repeated
+from evals_site.client.command import (
+    WORKSPACE,
+    Argument,
+    Options,
+    command,
+    id_or_name,
+    identifier,
+    repeated,
+)
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
 
-ID = Argument("id", "the workflow", metavar="ID", type=identifier)
+ID = Argument("id", "the workflow", metavar="ID", type=id_or_name("workflow"))
 SUGGESTION = Argument("id", "the suggestion", metavar="ID", type=identifier)
 CONTENT = (
     Argument("--description", "what belongs in it", metavar="D"),
@@ -80,7 +88,13 @@ def update_workflow(server: Server, options: Options) -> Any:
 @command(
     "workflows merge",
     ID,
-    Argument("--into", "the workflow that stays", metavar="ID", type=identifier, required=True),
+    Argument(
+        "--into",
+        "the workflow that stays",
+        metavar="ID",
+        type=id_or_name("workflow"),
+        required=True,
+    ),
     example="WORKFLOW_ID --into OTHER_ID",
 )
 def merge_workflow(server: Server, options: Options) -> Any:
