@@ -19,6 +19,7 @@ from apps.overview.sample.live_work import add_workflows
 from apps.overview.sample.workspace import COURTEOUS, JUDGE_MODEL
 from apps.runs.models import Run
 from apps.traces.conversation import exchanges
+from apps.traces.locks import lock_traces
 from apps.traces.models import Source, Turn, Unfinished
 from apps.traces.sampling import sampled
 
@@ -52,6 +53,9 @@ def finish_sample(workspace: Workspace) -> Iterator[Progress]:
         time.sleep(0.5)
     with transaction.atomic():
         if not Queue.objects.within(workspace).exists():
+            # All at once: one by one, they would deadlock with the monitor that is grading them.
+            turns = Turn.objects.within(workspace).filter(source=Source.REAL)
+            lock_traces(workspace.id, turns.values_list("trace_id", flat=True))
             add_workflows(workspace)
             _give_feedback(workspace)
             _review(runs.latest("number"))
