@@ -88,7 +88,7 @@ def items(api, dataset):
         workbook({"Notes": [["About this file"]], "Tasks": [["Title"], [], *ROWS, [None]]}),
         gzip.compress(workbook({"Tasks": ROWS})),
     ],
-    ids=lambda content: str(len(content)),
+    ids=lambda _: "file",  # A workbook holds the time, so its bytes differ between processes.
 )
 def test_a_file_as_people_save_it_gives_the_same_tasks(content):
     assert read(content) == read(CLEAN.encode())
