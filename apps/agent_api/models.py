@@ -35,10 +35,10 @@ class EvaluationJob(PublicModel):
     notes = models.TextField(blank=True)
     request_digest = models.CharField(max_length=64)  # To know a client's retry.
     results_name = models.CharField(max_length=200)
-    results_saved_at = models.DateTimeField(null=True)  # The end of the run that they show.
+    results_saved_at = models.DateTimeField(null=True)  # The run's last change that they show.
 
     @property
     def has_results(self) -> bool:
-        """A resume, a retry or a regrade outdates them."""
+        """A resume, a retry, a regrade or an overrule outdates them."""
         ended, saved = self.run.finished_at, self.results_saved_at
-        return bool(ended and saved and saved >= ended)
+        return bool(ended and saved and saved >= max(ended, self.run.overruled_at or ended))

@@ -1,6 +1,7 @@
 import logging
 
-from django.db.models import F, Q
+from django.db.models import Q
+from django.db.models.functions import Greatest
 
 from apps.agent_api.models import EvaluationJob
 from apps.agent_api.results import settled
@@ -11,7 +12,8 @@ logger = logging.getLogger(__name__)
 
 @ticker.every(2)
 def save_results_of_ended_jobs() -> None:
-    lacking = Q(results_saved_at=None) | Q(results_saved_at__lt=F("run__finished_at"))
+    changed = Greatest("run__finished_at", "run__overruled_at")
+    lacking = Q(results_saved_at=None) | Q(results_saved_at__lt=changed)
     ended = EvaluationJob.objects.filter(lacking, run__finished_at__isnull=False)
     for job in ended.select_related("run"):
         try:

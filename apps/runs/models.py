@@ -84,6 +84,7 @@ class Run(WorkspaceModel):
     parked = models.PositiveIntegerField(default=0)
     parked_for = models.CharField(max_length=12, choices=StopReason, blank=True)
     resumed_at = models.DateTimeField(null=True)
+    overruled_at = models.DateTimeField(null=True)  # The last overrule, or its undoing.
     seconds_before = models.FloatField(default=0)
     done_before = models.PositiveIntegerField(default=0)
     # An endpoint's spans may come after the run's end, and change its cost.

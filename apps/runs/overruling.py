@@ -2,6 +2,7 @@
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import timezone
 
 from apps.accounts import audit
 from apps.accounts.actors import Actor
@@ -75,4 +76,6 @@ def _regrade(actor: Actor, action: str, run: Run, grade: Grade, verdict: Verdict
     )
     attempt.outcome = OUTCOMES[passed]
     attempt.save(update_fields=["outcome", "score"])
+    run.overruled_at = timezone.now()
+    run.save(update_fields=["overruled_at"])
     store_summary(run)

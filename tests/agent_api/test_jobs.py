@@ -7,11 +7,13 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 
+from apps.accounts.actors import actor_for
 from apps.agent_api.judges import default_judge_model
 from apps.agent_api.models import AgentDataset, EvaluationJob
 from apps.agent_api.tasks import save_results_of_ended_jobs
 from apps.datasets.models import Dataset
-from apps.runs.models import Run
+from apps.runs.models import Grade, Run
+from apps.runs.overruling import overrule
 from apps.runs.services import stop_run
 from tests.support import factories
 from tests.support.model_server import Reply, add_up, verdict
@@ -224,3 +226,12 @@ def test_a_regraded_job_serves_no_stale_results(jobs, api, models):
     factories.finish(Run.objects.get(id=job["run_id"]))
     assert [row["results"]["equivalence"]["score"] for row in jobs.rows(name)] == [0] * 4
     assert jobs.read(job)["dataset_name"] == name
+
+
+@commits
+def test_an_overrule_reaches_the_jobs_results(jobs, owner):
+    job = jobs.start()
+    name, run = jobs.finish(job)["dataset_name"], Run.objects.get(id=job["run_id"])
+    grade = Grade.objects.get(attempt__task_number=1)
+    overrule(actor=actor_for(owner), run=run, grade_id=grade.id, passed=False, reason="Luck.")
+    assert [row["results"]["equivalence"]["score"] for row in jobs.rows(name)] == [0, 1, 1, 1]

@@ -94,6 +94,7 @@ class Migration(migrations.Migration):
                 ('parked', models.PositiveIntegerField(default=0)),
                 ('parked_for', models.CharField(blank=True, choices=[('user', 'User'), ('spend_cap', 'Spend Cap'), ('decided', 'Decided')], max_length=12)),
                 ('resumed_at', models.DateTimeField(null=True)),
+                ('overruled_at', models.DateTimeField(null=True)),
                 ('seconds_before', models.FloatField(default=0)),
                 ('done_before', models.PositiveIntegerField(default=0)),
                 ('awaits_spans', models.BooleanField(default=False)),
