@@ -23,6 +23,7 @@ def _changed(
 
     given = body.model_fields_set
     plain = given & {"prompt", "golden", "context", "metadata", "earlier_messages"}
+    was_marked = must_pass.is_marked(task.metadata)
     task = task._replace(**{name: getattr(body, name) for name in plain})
     if "criteria" in given:
         task = task._replace(criteria=as_stored(body.criteria))
@@ -32,6 +33,8 @@ def _changed(
             task = task.with_files(f"{side}_files", files)
     if body.must_pass is not None:
         task = task._replace(metadata=must_pass.with_mark(task.metadata, body.must_pass))
+    elif was_marked and not must_pass.is_named(task.metadata):  # New metadata keeps the mark.
+        task = task._replace(metadata=must_pass.with_mark(task.metadata, True))
     return task
 
 

@@ -17,6 +17,10 @@ MARKED_SQL = f"""EXISTS (SELECT FROM jsonb_each_text(metadata) entry
 MARKED = RawSQL(MARKED_SQL, (), output_field=BooleanField())
 
 
+def is_named(metadata: Mapping[str, Any]) -> bool:
+    return any(re.match(KEY, key, re.IGNORECASE) for key in metadata)
+
+
 def is_marked(metadata: Mapping[str, Any]) -> bool:
     values = (value for key, value in metadata.items() if re.match(KEY, key, re.IGNORECASE))
     return any(re.match(YES, as_text(value), re.IGNORECASE) for value in values)

@@ -22,7 +22,7 @@ AnyJudge = LlmJudge | AgentJudge
 MOST_SHARED = 200
 BUILT_IN = UUID("6f1d6c0e-5a0b-4c59-9f55-3b7c2e8a41d7")
 # Later apps that follow an entry see it once it is changed, and may refuse the change.
-change_checks: list[Callable[[LibraryCriterion], None]] = []
+change_checks: list[Callable[[Actor, LibraryCriterion], None]] = []
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def save(
     entry.save()
     if before:
         for check in change_checks:
-            check(entry)
+            check(actor, entry)
         # A field that the edit dropped must show as a change too.
         after = dict.fromkeys(before) | stored
         audit.record(actor, "criterion.changed", entry.name, before=before, after=after)
@@ -107,10 +107,7 @@ def save(
 def remove(*, actor: Actor, entry: LibraryCriterion) -> None:
     lock_keys([actor.organization.id.int])
     for binding in entry.bindings.select_related("monitor__workspace")[:1]:
-        monitor = binding.monitor
-        raise ValidationError(
-            f"The monitor “{monitor.name}” in {monitor.workspace.name} uses “{entry.name}”. "
-            "Take it out of that monitor first."
-        )
+        user = binding.monitor.named_for(actor)
+        raise ValidationError(f"{user} uses “{entry.name}”. Take it out of that monitor first.")
     audit.record(actor, "criterion.removed", entry.name, before=entry.definition)
     entry.delete()

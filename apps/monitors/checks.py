@@ -174,7 +174,7 @@ def set_channels(
     monitor.encrypted_webhook = encrypt(webhook_url)
 
 
-def _check_followers(entry: LibraryCriterion) -> None:
+def _check_followers(actor: Actor, entry: LibraryCriterion) -> None:
     """An edit in the library must leave each monitor that follows it able to grade."""
     for binding in entry.bindings.select_related("monitor__workspace__organization"):
         monitor = binding.monitor
@@ -185,7 +185,7 @@ def _check_followers(entry: LibraryCriterion) -> None:
             is_capped = monitor.daily_cap is not None
             _check_models(monitor.workspace, changed, monitor.judge_model, is_capped=is_capped)
         except ValidationError as error:
-            where = f"The monitor “{monitor.name}” in {monitor.workspace.name} uses this criterion."
+            where = f"{monitor.named_for(actor)} uses this criterion."
             raise ValidationError(" ".join([where, *error.messages])) from None
 
 

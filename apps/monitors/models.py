@@ -4,6 +4,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 
+from apps.accounts.actors import Actor
 from apps.accounts.models import User, WorkspaceModel
 from apps.core.fields import Exact
 from apps.core.models import PublicModel
@@ -33,6 +34,11 @@ class Monitor(WorkspaceModel):
         if targets and all(each.workflow and each.workflow.archived_at for each in targets):
             return "Every workflow that it watches is archived. Restore one, or change its targets."
         return self.problem
+
+    def named_for(self, actor: Actor) -> str:
+        if self.workspace not in actor.workspaces:
+            return "A monitor in another workspace"
+        return f"The monitor “{self.name}” in {self.workspace.name}"
 
 
 class Binding(models.Model):

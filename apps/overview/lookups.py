@@ -26,13 +26,14 @@ from apps.feedback.calibration import calibrations
 from apps.feedback.selectors import queues, scorecards
 from apps.monitors.models import Monitor
 from apps.runs.selectors import runs
+from apps.workflows.models import Workflow
 from apps.workflows.selectors import workflows
 
 reads = router("Lookups")
 MOST_MATCHES = 20
 Kind = Literal[
     "workspace", "dataset", "evaluation", "run", "agent", "skill", "skill-version", "criterion",
-    "scorecard", "queue", "judge", "workflow", "monitor",
+    "scorecard", "queue", "judge", "workflow", "archived-workflow", "monitor",
 ]  # fmt: skip
 
 
@@ -65,6 +66,7 @@ def _named(actor: Actor, spaces: list[Workspace], query: LookupQuery) -> QuerySe
         return versions.annotate(called=_joined("skill__name", "@", number))
     if query.kind == "judge":
         return calibrations(spaces).annotate(called=KT("definition__name"))
+    filed = spaces if actor.sees_workflows else []
     monitored = spaces if actor.has(Feature.MONITORING) else []
     rows: dict[str, QuerySet[Any]] = {
         "workspace": Workspace.objects.filter(id__in=[each.id for each in actor.workspaces]),
@@ -75,7 +77,8 @@ def _named(actor: Actor, spaces: list[Workspace], query: LookupQuery) -> QuerySe
         "criterion": actor.organization.library_criteria.all(),
         "scorecard": scorecards(actor, spaces),
         "queue": queues(spaces),
-        "workflow": workflows(spaces if actor.sees_workflows else []),
+        "workflow": workflows(filed),
+        "archived-workflow": Workflow.objects.within(filed).exclude(archived_at=None),
         "monitor": Monitor.objects.within(monitored).filter(archived_at=None),
     }
     named: QuerySet[Any] = rows[query.kind].annotate(called=F("name"))
@@ -85,7 +88,10 @@ def _named(actor: Actor, spaces: list[Workspace], query: LookupQuery) -> QuerySe
 @reads.get("/lookup", response=list[MatchOut])
 def look_up(request: ApiRequest, query: Query[LookupQuery]) -> list[Any]:
     """What has this name, in any letter case unless some have it exactly."""
-    named = _named(request.auth, query.workspaces(request.auth), query).order_by("id")
+    actor = request.auth
+    # Not all that the key reaches, or a delete by name could hit another workspace's.
+    spaces = query.workspaces(actor) if query.workspace_scope else [actor.workspace()]
+    named = _named(actor, spaces, query).order_by("id")
     exact = list(named.filter(called=query.name)[:MOST_MATCHES])
     return exact or list(named.filter(called__iexact=query.name)[:MOST_MATCHES])
 

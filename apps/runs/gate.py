@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from apps.core.templatetags.formats import p_value, signed_points
 from apps.core.text import counted
 from apps.runs import must_pass
+from apps.runs.baselines import is_whole
 from apps.runs.groups import Matchup, Side, TaskGroup
 from apps.runs.models import Run, StopReason
 from apps.runs.results import Check, ComparisonResult, Gate
@@ -31,8 +32,14 @@ def gate_of(run: Run, own: Matchup, against_baseline: Matchup | None) -> Gate | 
 
 
 def ending(run: Run) -> Check:
-    problem = "The run failed." if run.error else CUT_SHORT.get(run.stop_reason, "")
-    problem = problem if run.finished_at else "The run has not ended."
+    if not run.finished_at:
+        problem = "The run has not ended."
+    elif is_whole(run):
+        problem = ""
+    elif run.error:
+        problem = "The run failed."
+    else:
+        problem = CUT_SHORT.get(run.stop_reason, "Some attempts have not run. Resume it.")
     return Check(
         name="The run finished",
         passed=not problem,

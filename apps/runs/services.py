@@ -106,9 +106,9 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
     )
     if run.total > MOST_ATTEMPTS:
         raise ValidationError(f"{run.total:,} attempts are over the limit of {MOST_ATTEMPTS:,}.")
+    run.baseline_run = baselines.baseline_for(run, options.baseline_run_id)
     if run.stop_when_decided:
         _check_may_stop_early(run, versions)
-    run.baseline_run = baselines.baseline_for(run, options.baseline_run_id)
     if options.max_cost_usd is not None:
         caps.set_cap(run, options.max_cost_usd)
     caps.check_priced(run, criteria_in(versions, run.judge_model, run.criteria), providers)
@@ -125,6 +125,11 @@ def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOpti
 def _check_may_stop_early(run: Run, versions: list[Version]) -> None:
     if len(run.specs) < 2:
         problem = "Only a run that compares two or more values can stop when it is decided."
+    elif run.fail_on_regression and run.baseline_run:
+        problem = (
+            "A run that is gated against another run cannot stop when its own comparison is "
+            "decided, since the tasks so far may be too few to show a regression."
+        )
     elif must_pass.has_tasks(versions) or must_pass.has_criteria(versions, run.criteria):
         problem = (
             "A run with tasks or criteria that must pass (mustPass) has to try them all, "

@@ -144,6 +144,8 @@ class Server:
         body: bytes | IO[bytes] | None = None,
         into: IO[bytes] | None = None,
     ) -> Any:
+        # A trial that lost its reply may have been paid for.
+        is_paid = url.endswith("/try")
         for tries in range(1, TRIES + 1):
             if body is not None and not isinstance(body, bytes):
                 body.seek(0)
@@ -159,7 +161,7 @@ class Server:
                     return shutil.copyfileobj(reply, into)
             except HTTPError as error:
                 problem = _refusal(error)
-                if error.code not in RETRIED:
+                if error.code not in ((429,) if is_paid else RETRIED):
                     break
                 invited = error.headers.get("Retry-After", "")
                 pause = min(int(invited), 60) if invited.isdecimal() else pause
@@ -168,7 +170,8 @@ class Server:
                     f"Cannot reach {self.origin} ({getattr(error, 'reason', error)}). "
                     "Start the server, or correct CONTEXT_APP_ORIGIN."
                 )
-                if not self.has_answered:  # More likely a wrong address than a restart.
+                # With no answer yet, a wrong address is more likely than a restart.
+                if is_paid or not self.has_answered:
                     break
             if tries < TRIES:
                 time.sleep(pause)

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from evals_site.client.command import ClientError, Command, Outcome
 from evals_site.client.commands import COMMANDS, GROUPS
@@ -69,14 +70,15 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     document, code = result if isinstance(result, Outcome) else (result, 0)
-    sys.stdout.buffer.write(json.dumps(document, indent=2, ensure_ascii=False).encode() + b"\n")
+    with suppress(BrokenPipeError):  # Whoever was reading, such as `head`, has seen enough.
+        sys.stdout.buffer.write(json.dumps(document, indent=2, ensure_ascii=False).encode() + b"\n")
+        sys.stdout.flush()
     return code
 
 
 def main() -> None:
     try:
         code = run()
-        sys.stdout.flush()
-    except BrokenPipeError:  # Whoever was reading, such as `head`, has seen enough.
-        os._exit(0)
-    sys.exit(code)
+    except BrokenPipeError:  # Of standard error, perhaps before there was a verdict.
+        code = 141
+    os._exit(code)  # A plain exit would flush into a closed pipe, and change the code.

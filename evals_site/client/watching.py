@@ -90,8 +90,15 @@ def report(server: Server, run: dict[str, Any]) -> Outcome:
     if run["suspectTasks"]:
         say(f"Suspect tasks: {run['suspectTasks']:,}. `runs suspects {run['id']}` lists them.")
     say(server.origin + run["path"])
-    cut_short = run["status"] == "FAILED" or run["stopReason"] in ("user", "spend_cap")
-    return Outcome(run, int(cut_short or not gate["passed"]))
+    return Outcome(run, int(_falls_short(run) or not gate["passed"]))
+
+
+def _falls_short(run: dict[str, Any]) -> bool:
+    """A run that is still going may be polled, but it has not met a gate."""
+    if run["status"] in ("FAILED", "STOPPED"):
+        return run["status"] == "FAILED" or run["stopReason"] != "decided"
+    is_gated = run["threshold"] is not None or run["failOnRegression"]
+    return run["status"] != "COMPLETED" and is_gated
 
 
 def tell(lines: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ import pytest
 from evals_site.client.commands import COMMANDS
 from evals_site.client.commands.describe import shape_name
 from evals_site.client.main import build_parser, run
+from evals_site.client.watching import _falls_short
 from evals_site.openapi import documents
 
 MANUAL = Path(__file__).resolve().parents[2] / "docs" / "cli.md"
@@ -55,6 +56,36 @@ def test_a_missing_variable_gets_one_line(monkeypatch, capsys, variables, said):
     assert run(["evals", "datasets", "get", "Refunds"]) == 2
     out, error = capsys.readouterr()
     assert (out, error.startswith(said), error.count("\n")) == ("", True, 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "reason", "threshold", "falls_short"),
+    [
+        ("COMPLETED", None, 90, False),
+        ("STOPPED", "decided", 90, False),
+        ("STOPPED", None, None, True),
+        ("STOPPED", "spend_cap", None, True),
+        ("FAILED", None, None, True),
+        ("RUNNING", None, None, False),
+        ("RUNNING", None, 90, True),
+    ],
+)
+def test_only_a_whole_run_meets_a_gate(status, reason, threshold, falls_short):
+    found = {"status": status, "stopReason": reason, "threshold": threshold}
+    assert _falls_short(found | {"failOnRegression": False}) is falls_short
+
+
+def test_a_reader_that_leaves_does_not_change_the_exit_code():
+    program = (
+        "from evals_site.client import command, main\n"
+        "miss = command.command('miss', example='')(lambda *_: command.Outcome('x' * 10**6, 1))\n"
+        "main.COMMANDS = [miss]\n"
+        "main.main()"
+    )
+    started = [sys.executable, "-c", program, "evals", "miss"]
+    with subprocess.Popen(started, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as client:
+        client.stdout.close()
+        assert (client.stderr.read(), client.wait()) == (b"", 1)
 
 
 def test_describe_needs_no_key_and_no_server(monkeypatch, capsysbinary):

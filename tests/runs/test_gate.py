@@ -54,13 +54,34 @@ def test_the_threshold_spares_the_baseline_and_counts_ungraded_attempts(workspac
     )
 
 
-def test_a_decided_run_ignores_the_attempts_that_it_did_not_need(workspace, run):
+def test_a_decided_run_ignores_the_attempts_that_it_did_not_need(workspace, api, run):
     benchmark = make_benchmark(make_dataset(workspace, sums(150)), "wrong", "right", threshold=100)
     found = run(benchmark, stopWhenDecided=True, failOnRegression=True)
     assert (found["stopReason"], found["gate"]["passed"]) == ("decided", True)
     assert f"which saved {300 - found['done']} of 300 attempts" in found["headline"]
-    later = run(benchmark, baselineRunId=found["id"], failOnRegression=True)
+    against = {"baselineRunId": found["id"], "failOnRegression": True}
+    api.write(f"/benchmarks/{benchmark.id}/runs", against | {"stopWhenDecided": True}, status=400)
+    later = run(benchmark, **against)
     assert [each["verdict"] for each in later["comparisons"]] == ["better", *["undecided"] * 2]
+
+
+def test_a_regrade_does_not_make_a_failed_run_whole(workspace, api, run, models):
+    models["right"] = lambda request: (
+        add_up(request) if len(models.requests) <= 3 else Reply("Incorrect API key", 401)
+    )
+    benchmark = make_benchmark(make_dataset(workspace, sums(30), [NUMBER]), threshold=1)
+    failed = run(benchmark, concurrency=1)
+    api.write(f"/runs/{failed['id']}/regrade")
+    finish(Run.objects.get(id=failed["id"]))
+    assert missed(api.get(f"/runs/{failed['id']}/status")) == ["The run finished"]
+
+
+def test_new_metadata_keeps_a_tasks_mark_unless_it_names_it(workspace, api):
+    path = f"/datasets/{make_dataset(workspace).id}/items"
+    task = api.write(path, {"prompt": "Hi", "mustPass": True})
+    for metadata, is_marked in (({"topic": "x"}, True), ({"must pass": "no"}, False)):
+        changed = api.write(f"/items/{task['id']}", {"metadata": metadata}, 200, "PATCH")
+        assert must_pass.is_marked(changed["metadata"]) is is_marked
 
 
 def test_a_regression_is_against_the_given_run_then_the_pin(workspace, api, run, models):

@@ -86,7 +86,7 @@ def create_item(server: Server, options: Options) -> Any:
 @command("datasets items update", ID, *CONTENT, example="TASK_ID --golden 4")
 def update_item(server: Server, options: Options) -> Any:
     """Change a task in the draft. What you leave out stays; an empty --golden removes it."""
-    return server.write(f"/items/{options.id}", "PATCH", **_content(server, options))
+    return server.replace(f"/items/{options.id}", "PATCH", _content(server, options))
 
 
 @command("datasets items delete", ID, example="TASK_ID")

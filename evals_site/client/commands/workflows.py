@@ -108,7 +108,11 @@ def archive_workflow(server: Server, options: Options) -> Any:
     return server.write(f"/workflows/{options.id}", "DELETE")
 
 
-@command("workflows restore", ID, example="WORKFLOW_ID")
+@command(
+    "workflows restore",
+    Argument("id", "the workflow", metavar="ID", type=id_or_name("archived-workflow")),
+    example="WORKFLOW_ID",
+)
 def restore_workflow(server: Server, options: Options) -> Any:
     """Bring back an archived workflow."""
     return server.write(f"/workflows/{options.id}/restore")
