@@ -8,8 +8,10 @@ WITH_UV := PATH="$(abspath $(dir $(UV))):$$PATH"
 run: .venv/installed
 	$(BIN)/evals-site up --demo
 
+# Tests start many servers, which would each compile the source, and spend much time waiting on them.
 test: lint browser
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/python -m compileall -q apps evals_site
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

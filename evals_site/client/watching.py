@@ -96,9 +96,9 @@ def report(server: Server, run: dict[str, Any]) -> Outcome:
 def _falls_short(run: dict[str, Any]) -> bool:
     """A run that is still going may be polled, but it has not met a gate."""
     if run["status"] in ("FAILED", "STOPPED"):
-        return run["status"] == "FAILED" or run["stopReason"] != "decided"
+        return (run["status"], run["stopReason"]) != ("STOPPED", "decided")
     is_gated = run["threshold"] is not None or run["failOnRegression"]
-    return run["status"] != "COMPLETED" and is_gated
+    return bool(run["status"] != "COMPLETED" and is_gated)
 
 
 def tell(lines: Iterable[str]) -> None:

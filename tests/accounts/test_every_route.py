@@ -75,7 +75,7 @@ def needs(route):
     needed, is_write = {route.rule.capability} - {None}, route.rule.capability == WRITE
     if route.method and route.rule.feature == Feature.WORKFLOWS:
         needed |= {TRACES, MANAGE} if is_write else {TRACES}
-    if is_write and route.rule.feature == Feature.MONITORING:
+    if is_write and route.names("/monitors"):
         needed.add(TRACES)
     return needed
 
@@ -245,16 +245,20 @@ def test_while_a_switch_is_off_its_pages_are_gone_and_its_endpoints_refuse(
     ids, pages, api, feature
 ):
     Organization.objects.update(**{feature: False})
-    section = {Feature.MONITORING: "/monitors", Feature.WORKFLOWS: "/workflows"}[feature]
+    section, *others = {
+        Feature.MONITORING: ["/monitors", "/evals/criteria", "/manage/criteria"],
+        Feature.WORKFLOWS: ["/workflows"],
+    }[feature]
     for route in IN_WORKSPACE + ENDPOINTS:
-        assert (route.rule.feature == feature) == route.names(section), route
+        assert (route.rule.feature == feature) == route.names(section, *others), route
     for route in IN_WORKSPACE:
         answers = replies(pages, route.url(ids))
         assert ({status for status, _ in answers} == {404}) == route.names(section), route
         assert not any(f"{ids['workspace']}{section}/" in body for _, body in answers), route
     for route in ENDPOINTS:
         ((status, body), *_) = replies(api.client, route.url(ids), [route.method])
-        assert (status == 403 and f"{feature.name}_DISABLED" in body) == route.names(section), route
+        is_refused = status == 403 and f"{feature.name}_DISABLED" in body
+        assert is_refused == route.names(section, *others), route
 
 
 def test_the_table_covers_every_kind_of_role():

@@ -5,6 +5,9 @@ from axe_playwright_python.sync_playwright import Axe
 
 from tests.support.live import EMAIL, PASSWORD
 
+# What htmx logs when a newer request replaces one. A failed request logs other words too.
+SUPERSEDED = ("htmx:afterRequest", "htmx:sendAbort")
+
 
 class Visitor:
     def __init__(self, browser, origin, **options):
@@ -19,7 +22,7 @@ class Visitor:
         page.on("request", self._note_other_host)
 
     def _note_error(self, message):
-        if message.type == "error":
+        if message.type == "error" and not message.text.startswith(SUPERSEDED):
             self.problems.append(message.text)
 
     def _note_other_host(self, request):
