@@ -36,6 +36,8 @@ def evaluate_skill(dataset: Dataset) -> None:
     choices = Choices(
         skill_version_ids=(None, *(each.id for each in versions)), base_agent_id=agent.id
     )
-    design = Design("Refund skill", [dataset.id], choices, judge_model="sample:courtesy-judge")
+    design = Design(
+        "Refund skill", [dataset.id], choices, judge_model="sample:courtesy-judge", threshold=80
+    )
     benchmark = save_benchmark(benchmark=Benchmark(workspace=workspace), design=design)
-    start_run(benchmark=benchmark, started_by=None, options=RunOptions())
+    start_run(benchmark=benchmark, started_by=None, options=RunOptions(fail_on_regression=True))
