@@ -151,7 +151,7 @@ def test_each_role_is_admitted_to_what_it_holds(ids, workspace, kind, granted):
         found = {status for status, _ in answers}
         if not needs(route) <= held:
             assert found == {403}, route
-        elif route.names("session_id", "trace_id") and TRACES not in held:
+        elif route.names("session_id", "trace_id", "view_id") and TRACES not in held:
             assert found == {404}, route
         else:
             assert found <= {
