@@ -125,3 +125,7 @@ class WorkspaceScope(Schema):
         if isinstance(self.workspace_scope, OneWorkspace):
             return [actor.workspace(self.workspace_scope.workspace_id)]
         return actor.workspaces
+
+    def workspaces_or_own(self, actor: Actor) -> list[Workspace]:
+        """With no scope, the key's own workspace instead of all that it reaches."""
+        return self.workspaces(actor) if self.workspace_scope else [actor.workspace()]

@@ -40,5 +40,5 @@ class EvaluationJob(PublicModel):
     @property
     def has_results(self) -> bool:
         """A resume, a retry, a regrade or an overrule outdates them."""
-        ended, saved = self.run.finished_at, self.results_saved_at
-        return bool(ended and saved and saved >= max(ended, self.run.overruled_at or ended))
+        settled, saved = self.run.settled_at, self.results_saved_at
+        return bool(settled and saved and saved >= settled)

@@ -51,7 +51,7 @@ def _save_once(job: EvaluationJob) -> None:
         return
     if not agent.archived_at:  # Its datasets went with it.
         _write(_link_for(job, agent), run)
-    job.results_saved_at = max(run.finished_at, run.overruled_at or run.finished_at)
+    job.results_saved_at = run.settled_at
     job.save(update_fields=["results_name", "results_saved_at"])
 
 

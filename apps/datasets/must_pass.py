@@ -17,15 +17,19 @@ MARKED_SQL = f"""EXISTS (SELECT FROM jsonb_each_text(metadata) entry
 MARKED = RawSQL(MARKED_SQL, (), output_field=BooleanField())
 
 
+def _is_key(key: str) -> bool:
+    return bool(re.match(KEY, key, re.IGNORECASE))
+
+
 def is_named(metadata: Mapping[str, Any]) -> bool:
-    return any(re.match(KEY, key, re.IGNORECASE) for key in metadata)
+    return any(map(_is_key, metadata))
 
 
 def is_marked(metadata: Mapping[str, Any]) -> bool:
-    values = (value for key, value in metadata.items() if re.match(KEY, key, re.IGNORECASE))
+    values = (value for key, value in metadata.items() if _is_key(key))
     return any(re.match(YES, as_text(value), re.IGNORECASE) for value in values)
 
 
 def with_mark(metadata: Mapping[str, Any], is_wanted: bool) -> dict[str, Any]:
-    others = {key: v for key, v in metadata.items() if not re.match(KEY, key, re.IGNORECASE)}
+    others = {key: v for key, v in metadata.items() if not _is_key(key)}
     return others | {"mustPass": True} if is_wanted else others

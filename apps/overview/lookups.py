@@ -90,7 +90,7 @@ def look_up(request: ApiRequest, query: Query[LookupQuery]) -> list[Any]:
     """What has this name, in any letter case unless some have it exactly."""
     actor = request.auth
     # Not all that the key reaches, or a delete by name could hit another workspace's.
-    spaces = query.workspaces(actor) if query.workspace_scope else [actor.workspace()]
+    spaces = query.workspaces_or_own(actor)
     named = _named(actor, spaces, query).order_by("id")
     exact = list(named.filter(called=query.name)[:MOST_MATCHES])
     return exact or list(named.filter(called__iexact=query.name)[:MOST_MATCHES])

@@ -9,16 +9,10 @@ from apps.accounts import audit
 from apps.accounts.actors import Actor
 from apps.benchmarks.models import Benchmark
 from apps.runs import selectors
-from apps.runs.models import Run, Status, StopReason
+from apps.runs.models import Run
 from apps.runs.sharing import name_of, shared_tasks
 
 FIELD = "baseline_run_id"
-
-
-def is_whole(run: Run) -> bool:
-    """Whether it ran all that it needed to."""
-    is_decided = run.status == Status.STOPPED and run.stop_reason == StopReason.DECIDED
-    return run.status == Status.COMPLETED or is_decided
 
 
 def baseline_for(run: Run, given: UUID | None) -> Run | None:
@@ -35,7 +29,7 @@ def baseline_for(run: Run, given: UUID | None) -> Run | None:
     baseline = selectors.runs(run.workspace).filter(id=wanted).first()
     if baseline is None:
         raise ValidationError({FIELD: "This workspace has no such baseline run."})
-    if not is_whole(baseline):
+    if not baseline.is_whole:
         name = name_of(baseline, seen_from=run).name
         raise ValidationError({FIELD: f"The baseline, {name}, is unfinished. Let it finish first."})
     return baseline
@@ -62,7 +56,7 @@ def set_pinned(*, actor: Actor, run: Run, is_pinned: bool) -> None:
     benchmark.refresh_from_db(from_queryset=Benchmark.objects.select_for_update(no_key=True))
     if is_pinned == (benchmark.pinned_run_id == run.id):
         return
-    if is_pinned and not is_whole(run):
+    if is_pinned and not run.is_whole:
         raise ValidationError("This run is unfinished, so it cannot be pinned.")
     benchmark.pinned_run_id = run.id if is_pinned else None
     benchmark.save(update_fields=["pinned_run_id"])

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from apps.core.templatetags.formats import p_value, signed_points
 from apps.core.text import counted
 from apps.runs import must_pass
-from apps.runs.baselines import is_whole
 from apps.runs.groups import Matchup, Side, TaskGroup
 from apps.runs.models import Run, StopReason
 from apps.runs.results import Check, ComparisonResult, Gate
@@ -34,7 +33,7 @@ def gate_of(run: Run, own: Matchup, against_baseline: Matchup | None) -> Gate | 
 def ending(run: Run) -> Check:
     if not run.finished_at:
         problem = "The run has not ended."
-    elif is_whole(run):
+    elif run.is_whole:
         problem = ""
     elif run.error:
         problem = "The run failed."

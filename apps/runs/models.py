@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 
 from django.db import models
@@ -142,6 +143,17 @@ class Run(WorkspaceModel):
     def is_ending(self) -> bool:
         """Whether it has been told to make no more calls."""
         return bool(self.stop_reason or self.error or self.finished_at)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it ran all that it needed to."""
+        is_decided = self.status == Status.STOPPED and self.stop_reason == StopReason.DECIDED
+        return self.status == Status.COMPLETED or is_decided
+
+    @property
+    def settled_at(self) -> datetime | None:
+        """Its end, or a later overrule. None while it is going."""
+        return self.finished_at and max(self.finished_at, self.overruled_at or self.finished_at)
 
     @property
     def seconds(self) -> float | None:

@@ -74,7 +74,7 @@ class TraceQuery(PeriodQuery, WorkspaceScope):
         return Period(max(since or earliest, earliest), until)
 
     def wanted(self, actor: Actor) -> TraceFilter:
-        workspaces = self.workspaces(actor) if self.workspace_scope else [actor.workspace()]
+        workspaces = self.workspaces_or_own(actor)
         check_on(actor, *(each.field for each in self.conditions()))
         return TraceFilter(
             Reach.of(actor, workspaces),

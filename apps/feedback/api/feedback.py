@@ -124,7 +124,7 @@ def send_feedback_to_workspace(request: ApiRequest, body: WorkspaceFeedbackIn) -
 def list_feedback(request: ApiRequest, query: Query[FeedbackQuery]) -> Paged[FeedbackOut]:
     """Newest first, in the key's workspace unless `workspaceScope` says otherwise."""
     actor = request.auth
-    workspaces = query.workspaces(actor) if query.workspace_scope else [actor.workspace()]
+    workspaces = query.workspaces_or_own(actor)
     found = entries(Reach.of(actor, workspaces), actor.user, query)
     page = entry_page(found, query.cursor, query.limit)
     return Paged(items=[FeedbackOut.of(row) for row in page], next_cursor=page.next_cursor)

@@ -16,7 +16,7 @@ from apps.core.jobs import live_workers
 from apps.core.pages import go_to, query_number, render_page
 from apps.core.paging import PAGE_SIZE
 from apps.core.word_diff import word_diff
-from apps.runs import baselines, caps, charts, overruling, selectors, splits, suspects
+from apps.runs import caps, charts, overruling, selectors, splits, suspects
 from apps.runs.forms import OverruleForm
 from apps.runs.headline import headline, leading_value
 from apps.runs.models import Attempt, Outcome, Run
@@ -54,7 +54,7 @@ def run_detail(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
         "checks": _checks(run, summary),
         "not_run": run.total - run.done,
         "errors": _errors(summary),
-        "can_pin": baselines.is_whole(run),
+        "can_pin": run.is_whole,
         "summary": summary,
         "versions": run.versions.select_related("dataset").order_by("dataset__name"),
         "headline": headline(run, summary),
