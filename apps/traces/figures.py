@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db import connection
-from django.db.models import F, Min, QuerySet
+from django.db.models import Min, Q
 
 from apps.traces import latency, rollups
 from apps.traces.conditions import FACETS, METADATA, NO_WORKFLOW, TURN_COLUMNS, WORKFLOW
 from apps.traces.filters import TraceFilter
-from apps.traces.models import UNCLASSIFIED, Label, Rollup
+from apps.traces.models import UNCLASSIFIED, Label
 
 SPLITS = [*(name for name in FACETS if name != "tool"), WORKFLOW]
 SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in rollups.OF_TURN)
@@ -165,11 +165,8 @@ class Report:
 
     def _from_rollups(self, split: str) -> tuple[str, Sequence[Any]] | None:
         wanted = self.wanted
-        dimensions = {each.field for each in wanted.conditions} | {
-            split,
-            "model" * self.counts_calls,
-        }
-        dimension, *others = dimensions - {"", "environment"} or {""}
+        fields = {split, "model" * self.counts_calls, *(each.field for each in wanted.conditions)}
+        dimension, *others = fields - {"", *rollups.COLUMNS} or {""}
         values = wanted.values_of(dimension)
         if (
             others
@@ -181,12 +178,9 @@ class Report:
             or (dimension == "tag" and values and (split == "tag" or len(values) > 1))
         ):
             return None
-        rows = Rollup.objects.filter(wanted.scope, wanted.during("at"), dimension=dimension)
-        if values:
-            rows = rows.filter(value__in=values)
-        if environments := wanted.values_of("environment"):
-            rows = rows.filter(environment__in=environments)
-        group = "''::text" if not split else "environment" if split == "environment" else "value"
+        chosen = {"value": values, **{name: wanted.values_of(name) for name in rollups.COLUMNS}}
+        rows = wanted.rollups(dimension).filter(**{f"{k}__in": v for k, v in chosen.items() if v})
+        group = "''::text" if not split else split if split in rollups.COLUMNS else "value"
         source, parameters = rows.query.sql_with_params()
         return f"SELECT {group} AS grp, * FROM ({source}) rollups", parameters
 
@@ -222,8 +216,9 @@ def releases(wanted: TraceFilter) -> list[tuple[str, datetime]]:
     """The latest releases that were first seen in the period."""
     if not wanted.reach.is_whole:
         return []
-    rows: QuerySet[Rollup] = Rollup.objects.filter(wanted.scope, dimension="release")
-    if environments := wanted.values_of("environment"):
-        rows = rows.filter(environment__in=environments)
-    firsts = rows.values("value").annotate(first=Min("at")).filter(wanted.during("first"))
-    return list(firsts.order_by(F("first").desc()).values_list("value", "first")[:MOST_MARKS])
+    here = Q(environment__in=names) if (names := wanted.values_of("environment")) else Q()
+    earlier = rollups.before(wanted.period.since)
+    seen = earlier.filter(wanted.scope, here, dimension="release").values("value")
+    new = wanted.rollups("release").filter(here).exclude(value__in=seen)
+    firsts = new.values_list("value").annotate(first=Min("at"))
+    return list(firsts.order_by("-first", "value")[:MOST_MARKS])

@@ -15,7 +15,7 @@ from django.http import QueryDict
 
 from apps.accounts.models import Workspace
 from apps.core.errors import ApiError
-from apps.traces import words
+from apps.traces import rollups, words
 from apps.traces.conditions import MOST_CONDITIONS, Condition, all_of
 from apps.traces.models import Call, Rollup, Session, Source, Turn, Words
 from apps.traces.periods import PRESETS, Period
@@ -96,6 +96,11 @@ class TraceFilter:
         calls = calls.filter(workspace__in=self.workspaces, turn__in=self._turns_of_any_time())
         return calls.filter(model__in=models) if (models := self.values_of("model")) else calls
 
+    def rollups(self, dimension: str) -> QuerySet[Rollup]:
+        """Of the period, whatever the conditions and the search."""
+        rows = rollups.between(self.period.starts, self.period.until)
+        return rows.filter(self.scope, dimension=dimension)
+
     def values_of(self, field: str) -> list[str]:
         return [
             each.value for each in self.conditions if (each.field, each.operator) == (field, "eq")
@@ -148,6 +153,6 @@ class Says(Func):
 
 
 def _earliest(workspace: Workspace) -> datetime | None:
-    rollups = Rollup.objects.filter(workspace=workspace, source__in=Source.values, dimension="")
-    earliest: datetime | None = rollups.aggregate(first=Min("at"))["first"]
+    days = rollups.of_all_time().filter(workspace=workspace, source__in=Source.values, dimension="")
+    earliest: datetime | None = days.aggregate(first=Min("at"))["first"]
     return earliest

@@ -197,9 +197,10 @@ class Words(models.Model):
 
 
 class Rollup(models.Model):
-    """Sums over a quarter of an hour, which any time zone's days divide into.
+    """Sums over a UTC day, an hour, or a quarter of one, which any time zone's days divide into.
 
-    Writers only add rows, negative ones too, so they never wait for each other. A job merges them.
+    Writers only add rows, negative ones too, so they never wait for each other. A job merges
+    each of those into one row of every length.
     """
 
     workspace = models.ForeignKey(Workspace, related_name="+", **UNCHECKED)
@@ -212,18 +213,22 @@ class Rollup(models.Model):
     input_tokens = models.BigIntegerField()
     output_tokens = models.BigIntegerField()
     cache_read_tokens = models.BigIntegerField()
-    is_merged = models.BooleanField(db_default=False)
+    minutes = models.SmallIntegerField(db_default=0)  # 0 for a quarter that is not merged yet.
     source = models.CharField(max_length=10, choices=Source)
     environment = models.TextField()
-    dimension = models.TextField()  # Empty for the row that covers everything.
+    agent = models.TextField()
+    dimension = models.TextField()  # Empty for the rows that cover everything.
     value = models.TextField()
     cost = Exact()
     latencies = Exact()  # A histogram: see `latency`.
 
     class Meta:
         indexes = (
-            models.Index(fields=["workspace", "source", "dimension", "at"], name="rollup_range"),
-            models.Index(fields=["id"], name="rollup_unmerged", condition=Q(is_merged=False)),
+            models.Index(
+                fields=["workspace", "source", "dimension", "minutes", "at", "value"],
+                name="rollup_range",
+            ),
+            models.Index(fields=["id"], name="rollup_unmerged", condition=Q(minutes=0)),
         )
 
 

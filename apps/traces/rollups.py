@@ -1,17 +1,23 @@
 """Keeps `Rollup` equal to the turns and calls that are stored."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from itertools import groupby, pairwise
 
-from django.db import connection
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
 
 from apps.core.locks import alone
 from apps.traces import latency
 from apps.traces.models import Call, Rollup, Turn
 
 ROLLUPS, TURNS, CALLS = (model._meta.db_table for model in (Rollup, Turn, Call))
+# Every row has these, so they combine with each other and with one dimension.
+COLUMNS = ("environment", "agent")
 # Users and metadata have too many values to gain from a rollup.
-COLUMN_DIMENSIONS = ("agent", "release", "skill", "skill_version")
+COLUMN_DIMENSIONS = ("release", "skill", "skill_version")
 DIMENSIONS = (*COLUMN_DIMENSIONS, "tag", "model")
+UNMERGED, QUARTER, HOUR, DAY = 0, 15, 60, 24 * 60
 MERGED_AT_ONCE = 20_000
 
 # Each measure of one turn `t`. A request is a turn, and it failed if any of its calls did.
@@ -44,14 +50,14 @@ OF_CALL = {
 }
 JOIN_CALLS = f"JOIN {CALLS} c ON c.turn_id = t.id AND (c.is_counted OR c.is_model_call)"
 MEASURES = ", ".join(OF_TURN)
-KEY = "workspace_id, source, dimension, at, environment, value"
+KEY = "workspace_id, source, dimension, at, environment, agent, value"
 
 
 def _rows(dimension: str, value: str, measures: dict[str, str], joined: str) -> str:
     return f"""SELECT t.workspace_id, t.source, {dimension},
-            date_bin('15 minutes', t.started_at, '2000-01-01Z'), t.environment, {value},
+            date_bin('15 minutes', t.started_at, '2000-01-01Z'), t.environment, t.agent, {value},
             {", ".join(f"%(sign)s * sum({each})" for each in measures.values())}
-        FROM t {joined} GROUP BY 1, 2, 3, 4, 5, 6"""
+        FROM t {joined} GROUP BY 1, 2, 3, 4, 5, 6, 7"""
 
 
 _JOIN_FACETS = f"""JOIN LATERAL (
@@ -80,22 +86,63 @@ def _apply(turn_ids: Sequence[int], sign: int) -> None:
             cursor.execute(_APPLY, {"turns": list(turn_ids), "sign": sign})
 
 
+def of_all_time() -> QuerySet[Rollup]:
+    return Rollup.objects.filter(minutes__in=(UNMERGED, DAY))
+
+
+def before(moment: datetime) -> QuerySet[Rollup]:
+    day = moment.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    return between([datetime.fromtimestamp(0, UTC), day], moment)
+
+
+def between(edges: Sequence[datetime], until: datetime | None = None) -> QuerySet[Rollup]:
+    """The fewest rows that cover the time from the first edge, with none lying across an edge."""
+    stretches = list(pairwise([*edges, until]))
+    covered = _from_to(UNMERGED, edges[0], until)
+    for minutes, alike in groupby(stretches, _longest_to_fit):
+        (since, _), *_ = run = list(alike)
+        covered |= _from_to(minutes, since, run[-1][1])
+    return Rollup.objects.filter(covered)
+
+
+def _longest_to_fit(ends: tuple[datetime | None, datetime | None]) -> int:
+    seconds = [each.timestamp() for each in ends if each]
+    fitting = (size for size in (DAY, HOUR) if not any(each % (size * 60) for each in seconds))
+    return next(fitting, QUARTER)
+
+
+def _from_to(minutes: int, since: datetime | None, until: datetime | None) -> Q:
+    return Q(minutes=minutes, at__gte=since, **({"at__lt": until} if until else {}))
+
+
+def _is_empty(total: str) -> str:
+    return " + ".join(map(total.format, ("requests", "priced", "unpriced_calls"))) + " = 0"
+
+
+_MERGE = f"""WITH taken AS (DELETE FROM {ROLLUPS} WHERE id = ANY(ARRAY(
+        SELECT id FROM {ROLLUPS} WHERE minutes = {UNMERGED} ORDER BY id LIMIT {MERGED_AT_ONCE}))
+        RETURNING *)
+    MERGE INTO {ROLLUPS} old USING (
+        SELECT workspace_id, source, dimension, environment, agent, value, size AS minutes,
+            date_bin(make_interval(mins => size), at, '2000-01-01Z') AS at,
+            {", ".join(f"sum({name}) AS {name}" for name in OF_TURN)}
+        FROM taken, unnest(ARRAY[{QUARTER}, {HOUR}, {DAY}]) size GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
+    ) new ON {" AND ".join(f"old.{name} = new.{name}" for name in (*KEY.split(", "), "minutes"))}
+    WHEN MATCHED AND {_is_empty("old.{0} + new.{0}")} THEN DELETE
+    WHEN MATCHED THEN UPDATE SET {", ".join(f"{n} = old.{n} + new.{n}" for n in OF_TURN)}
+    WHEN NOT MATCHED AND NOT {_is_empty("new.{0}")} THEN
+        INSERT ({KEY}, minutes, {MEASURES}) VALUES ({KEY}, minutes, {MEASURES})"""
+
+
 def merge() -> None:
-    """Leaves one row for each key, and none where everything has been subtracted."""
-    with alone("merge rollups") as is_alone, connection.cursor() as cursor:
-        while is_alone:
-            cursor.execute(
-                f"""WITH waiting AS (SELECT DISTINCT workspace_id, source, dimension, at FROM (
-                        SELECT * FROM {ROLLUPS} WHERE NOT is_merged ORDER BY id LIMIT %s) first),
-                    gone AS (DELETE FROM {ROLLUPS} WHERE id = ANY(ARRAY(
-                        SELECT id FROM waiting JOIN {ROLLUPS}
-                        USING (workspace_id, source, dimension, at))) RETURNING *),
-                    kept AS (INSERT INTO {ROLLUPS} ({KEY}, {MEASURES}, is_merged)
-                        SELECT {KEY}, {", ".join(f"sum({name})" for name in OF_TURN)}, true
-                        FROM gone GROUP BY {KEY}
-                        HAVING sum(requests + priced + unpriced_calls) <> 0)
-                    SELECT count(*) FROM gone WHERE NOT is_merged""",
-                [MERGED_AT_ONCE],
-            )
-            if cursor.fetchone()[0] < MERGED_AT_ONCE:
-                return
+    """Leaves one row for each key and length, and none where everything has been subtracted."""
+    waiting = Rollup.objects.filter(minutes=UNMERGED).order_by("id").values("id")
+    has_more = bool(waiting[:1])
+    while has_more:
+        with alone("merge rollups") as is_alone, transaction.atomic():
+            has_more = is_alone and bool(waiting[MERGED_AT_ONCE : MERGED_AT_ONCE + 1])
+            if is_alone:
+                # The planner cannot tell how few rows are waiting, and would read the whole table.
+                connection.cursor().execute(
+                    f"SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; {_MERGE}"
+                )

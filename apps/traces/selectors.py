@@ -13,7 +13,7 @@ from apps.core.paging import Page, keyset_page, keyset_walk
 from apps.traces import rollups
 from apps.traces.conditions import FACETS, LABELS, METADATA, WORKFLOW, is_on
 from apps.traces.filters import TraceFilter
-from apps.traces.models import UNCLASSIFIED, Call, Label, Rollup, Session
+from apps.traces.models import UNCLASSIFIED, Call, Label, Rollup, Session, Source
 from apps.traces.reach import Reach
 
 SESSION_ORDER = ("-listed_at", "-id")
@@ -88,20 +88,18 @@ def histogram(wanted: TraceFilter) -> tuple[list[int], list[int]]:
     return counts
 
 
-def unpriced_models(
-    workspaces: Sequence[Workspace], during: Q | None = None
-) -> list[tuple[str, int]]:
-    rows = Rollup.objects.filter(during or Q(), workspace__in=workspaces, dimension="model")
-    totals = rows.exclude(unpriced_calls=0).values("value").annotate(calls=Sum("unpriced_calls"))
-    return list(
-        totals.filter(calls__gt=0).order_by("-calls").values_list("value", "calls")[:MOST_OPTIONS]
-    )
+def unpriced_models(workspaces: Sequence[Workspace]) -> list[tuple[str, int]]:
+    days = rollups.of_all_time().filter(workspace__in=workspaces, source__in=Source.values)
+    return _commonest(days.filter(dimension="model"), "value", "unpriced_calls")
 
 
 def unpriced_during(wanted: TraceFilter) -> list[str]:
-    return [
-        name for name, _ in unpriced_models(wanted.workspaces, wanted.scope & wanted.during("at"))
-    ]
+    return [name for name, _ in _commonest(wanted.rollups("model"), "value", "unpriced_calls")]
+
+
+def _commonest(rows: QuerySet[Rollup], column: str, measure: str) -> list[tuple[str, int]]:
+    totals = rows.values(column).annotate(total=Sum(measure)).filter(total__gt=0)
+    return list(totals.order_by("-total").values_list(column, "total")[:MOST_OPTIONS])
 
 
 def unpriced_in(session: Session) -> list[str]:
@@ -138,19 +136,11 @@ def options_of(wanted: TraceFilter, field: str) -> list[tuple[str, str]] | None:
             labels.values_list("ref", "name", "value").distinct().order_by("name")[:MOST_OPTIONS]
         )
         return [(f"{ref}:{value}", f"{name}: {value}") for ref, name, value in found]
-    if field not in (*rollups.DIMENSIONS, "environment"):
+    if field not in (*rollups.DIMENSIONS, *rollups.COLUMNS):
         return None
-    column, dimension = ("environment", "") if field == "environment" else ("value", field)
-    rows = Rollup.objects.filter(wanted.scope, wanted.during("at"), dimension=dimension)
-    used = (
-        rows.exclude(Q((column, "")))
-        .values(column)
-        .annotate(uses=Sum("requests"))
-        .filter(uses__gt=0)
-    )
+    column, dimension = (field, "") if field in rollups.COLUMNS else ("value", field)
     return [
-        (name, name)
-        for name in used.order_by("-uses").values_list(column, flat=True)[:MOST_OPTIONS]
+        (name, name) for name, _ in _commonest(wanted.rollups(dimension), column, "requests") if name
     ]
 
 

@@ -9,7 +9,7 @@ from apps.core.operations import Progress, operation
 from apps.traces import finishing, intake, removal, rollups
 
 ticker.every(0.5)(finishing.announce_finished)
-ticker.every(10)(rollups.merge)
+ticker.every(1)(rollups.merge)
 ticker.every(3600)(removal.remove_expired)
 
 

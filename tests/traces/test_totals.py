@@ -249,7 +249,7 @@ def test_totals_do_not_depend_on_order_batching_or_duplicates(send, api, session
             found = (
                 sorted(sessions(), key=lambda each: each["id"]),
                 {each["id"] for each in sessions(query="a")},
-                sorted(Rollup.objects.values_list("dimension", "value", "at", *rollups.OF_TURN)),
+                sorted(Rollup.objects.values_list(*rollups.KEY.split(", "), "minutes", *rollups.OF_TURN)),
             )
             transaction.set_rollback(True)
         return found

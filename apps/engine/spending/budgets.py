@@ -16,7 +16,8 @@ from apps.accounts.models import Workspace
 from apps.agents.prices import PriceBook
 from apps.core.ids import new_id
 from apps.engine.models import Budget, MonthlyCap, Share
-from apps.traces.models import Rollup, Source
+from apps.traces import rollups
+from apps.traces.models import Source
 
 ZERO = Decimal(0)
 SILENT = timedelta(seconds=15)
@@ -67,9 +68,7 @@ def this_month(workspace_id: UUID) -> list[str]:
 def traced_this_month(workspace_id: UUID) -> Decimal:
     start = timezone.now().replace(day=1, hour=0, minute=0, second=0, microsecond=0)
     own = [each for each in Source.values if each != Source.REAL]
-    rows = Rollup.objects.filter(
-        workspace=workspace_id, source__in=own, dimension="", at__gte=start
-    )
+    rows = rollups.between([start]).filter(workspace=workspace_id, source__in=own, dimension="")
     spent: Decimal = rows.aggregate(spent=Sum("cost", default=ZERO))["spent"]
     return spent
 

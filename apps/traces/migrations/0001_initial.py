@@ -179,9 +179,10 @@ class Migration(migrations.Migration):
                 ('input_tokens', models.BigIntegerField()),
                 ('output_tokens', models.BigIntegerField()),
                 ('cache_read_tokens', models.BigIntegerField()),
-                ('is_merged', models.BooleanField(db_default=False)),
+                ('minutes', models.SmallIntegerField(db_default=0)),
                 ('source', models.CharField(choices=[('real', 'Real work'), ('run', 'Runs'), ('judge', 'Judges'), ('test', 'Provider tests')], max_length=10)),
                 ('environment', models.TextField()),
+                ('agent', models.TextField()),
                 ('dimension', models.TextField()),
                 ('value', models.TextField()),
                 ('cost', apps.core.fields.Exact()),
@@ -189,7 +190,7 @@ class Migration(migrations.Migration):
                 ('workspace', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='accounts.workspace')),
             ],
             options={
-                'indexes': [models.Index(fields=['workspace', 'source', 'dimension', 'at'], name='rollup_range'), models.Index(condition=models.Q(('is_merged', False)), fields=['id'], name='rollup_unmerged')],
+                'indexes': [models.Index(fields=['workspace', 'source', 'dimension', 'minutes', 'at', 'value'], name='rollup_range'), models.Index(condition=models.Q(('minutes', 0)), fields=['id'], name='rollup_unmerged')],
             },
         ),
         migrations.CreateModel(
