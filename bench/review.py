@@ -4,29 +4,13 @@ import json
 import re
 import statistics
 
-import requests
-
-from bench.measuring import fresh_server, print_table, timed
-from tests.support.live import EMAIL, PASSWORD
+from bench.measuring import fresh_server, print_table, signed_in, timed
+from tests.support.live import EMAIL
 from tests.support.otlp import chat, request
 
 ANSWERS = 100_000
 SUBMITS = 200
 SCORECARD = {"name": "Answers", "questions": [{"kind": "yes_no", "text": "Is it right?"}]}
-
-
-def signed_in(server):
-    browser = requests.Session()
-    browser.trust_env = False
-    browser.get(f"{server.origin}/accounts/login/")
-    form = {
-        "login": EMAIL,
-        "password": PASSWORD,
-        "csrfmiddlewaretoken": browser.cookies["evals_csrf"],
-    }
-    home = browser.post(f"{server.origin}/accounts/login/", form).url
-    browser.headers["X-CSRFToken"] = browser.cookies["evals_csrf"]
-    return browser, home
 
 
 def fill(server, browser, home):

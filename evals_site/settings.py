@@ -131,8 +131,11 @@ DATABASES["default"].setdefault("OPTIONS", {}).update(
     options="-c jit=off",
 )
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+_cache: dict[str, object] = {"BACKEND": "django.core.cache.backends.db.DatabaseCache"}
 CACHES = {
-    "default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "core_cache"}
+    # A full cache drops entries at random, and these count failed sign-ins.
+    "default": _cache | {"LOCATION": "core_cache", "OPTIONS": {"MAX_ENTRIES": 1_000_000}},
+    "figures": _cache | {"LOCATION": "core_figures", "OPTIONS": {"MAX_ENTRIES": 5000}},
 }
 
 CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS = broker_at(

@@ -1,0 +1,40 @@
+"""Figures that are slow to work out, kept for every process. Quick ones are always fresh.
+
+Keep only numbers and ids: erasure does not look here. `state` is all that the result depends on,
+the reader's reach included, and its `repr` must be the same in every process.
+"""
+
+import hashlib
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from django.core.cache import caches
+
+T = TypeVar("T")
+WORTH_KEEPING_SECONDS = 0.05
+LONG_SECONDS = 7 * 86_400
+# So that no more than this share of the time goes on working out one figure again.
+LIVE_SHARE = 1 / 50
+LONGEST_BRIEFLY = 60
+
+
+def kept(state: object, work_out: Callable[[], T]) -> T:
+    """For a result that only a change of `state` can change."""
+    return _kept(state, work_out, lambda _: LONG_SECONDS)
+
+
+def kept_briefly(state: object, work_out: Callable[[], T]) -> T:
+    """For a result that drifts as work arrives, and may be some seconds old."""
+    return _kept(state, work_out, lambda took: min(took / LIVE_SHARE, LONGEST_BRIEFLY))
+
+
+def _kept(state: object, work_out: Callable[[], T], life: Callable[[float], float]) -> T:
+    cache, key = caches["figures"], hashlib.sha256(repr(state).encode()).hexdigest()
+    found: list[T] | None = cache.get(key)
+    if found is None:
+        began = time.monotonic()
+        found = [work_out()]
+        if (took := time.monotonic() - began) > WORTH_KEEPING_SECONDS:
+            cache.set(key, found, life(took))
+    return found[0]
