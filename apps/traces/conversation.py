@@ -1,7 +1,11 @@
 """Turns as people read them: what was asked, what was answered, and what fed the answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+
+from django.contrib.postgres.expressions import ArraySubquery
+from django.db.models import OuterRef
 
 from apps.core.messages import Message, ToolCall
 from apps.core.text import storable
@@ -15,6 +19,7 @@ from apps.traces.tree import BY_START
 MOST_RETRIEVALS = 20
 MOST_TOOL_CALLS = 200
 MOST_EARLIER_TURNS = 100
+READ_AT_ONCE = 200
 
 
 @dataclass
@@ -24,6 +29,8 @@ class Exchange:
     question: str
     answer: str
     passages: list[str]
+    # Those made together read their histories together, when the first is asked for.
+    _histories: Callable[[], Mapping[int, list[Message]]]
 
     def tool_calls(self) -> list[ToolCall]:
         tools = _of_kind(self.spans, Kind.TOOL)[:MOST_TOOL_CALLS]
@@ -37,13 +44,7 @@ class Exchange:
 
     def earlier_messages(self) -> list[Message]:
         """The session's earlier turns, or else the history that the model was sent."""
-        turn = self.turn
-        before = Turn.objects.filter(session_id=turn.session_id, started_at__lt=turn.started_at)
-        history: list[Message] = []
-        for each in exchanges(list(before.order_by("-started_at")[:MOST_EARLIER_TURNS])[::-1]):
-            history.append({"role": "user", "content": each.question})
-            history.append({"role": "assistant", "content": each.answer})
-        return [each for each in history if each["content"]] or self._history_sent()
+        return self._histories().get(self.turn.id) or self._history_sent()
 
     def _history_sent(self) -> list[Message]:
         asked = [span for span in self.spans if span.span_id == self.turn.input_span]
@@ -76,6 +77,7 @@ def exchanges(
         turn.id: _of_kind(spans[turn.id], Kind.RETRIEVAL)[:MOST_RETRIEVALS] for turn in turns
     }
     details = details_of([*speakers.values(), *(s for each in retrievals.values() for s in each)])
+    shared_histories = cache(partial(histories, turns))
 
     def exchange(turn: Turn) -> Exchange:
         asker, answerer = (
@@ -92,6 +94,41 @@ def exchanges(
             storable(messages.question_in(details[asker])) if asker else "",
             storable(messages.answer_in(details[answerer])) if answerer else "",
             list(dict.fromkeys(passages)),
+            shared_histories,
         )
 
     return [exchange(turn) for turn in turns]
+
+
+def histories(turns: Sequence[Turn]) -> dict[int, list[Message]]:
+    """By turn id, what was said before it in its session. Each earlier turn is read once."""
+    before = Turn.objects.filter(
+        session_id=OuterRef("session_id"), started_at__lt=OuterRef("started_at")
+    )
+    latest = ArraySubquery(before.order_by("-started_at").values("id")[:MOST_EARLIER_TURNS])
+    earlier = dict(
+        Turn.objects.filter(id__any=[turn.id for turn in turns]).values_list("id", latest)
+    )
+    wanted = list({id for ids in earlier.values() for id in ids})
+    said: dict[int, list[Message]] = {}
+    for start in range(0, len(wanted), READ_AT_ONCE):
+        batch = Turn.objects.filter(id__any=wanted[start : start + READ_AT_ONCE])
+        for each in bare_exchanges(list(batch.only("trace_id", "input_span", "output_span"))):
+            said[each.turn.id] = [
+                {"role": "user", "content": each.question},
+                {"role": "assistant", "content": each.answer},
+            ]
+    return {
+        turn_id: [each for id in reversed(ids) for each in said.get(id, ()) if each["content"]]
+        for turn_id, ids in earlier.items()
+    }
+
+
+def bare_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
+    """For when only the questions and answers are wanted."""
+    spans = calls.spans_of(turns)
+    speaking = {
+        turn.id: [s for s in spans[turn.id] if s.span_id in (turn.input_span, turn.output_span)]
+        for turn in turns
+    }
+    return exchanges(turns, speaking)

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from uuid import UUID
 
-from apps.traces import calls
-from apps.traces.conversation import exchanges
+from apps.traces.conversation import bare_exchanges
 from apps.traces.models import Turn
 from apps.workflows.meaning.phrases import FILLER
 from apps.workflows.taxonomy import LONGEST_TEXT, one_line
@@ -29,12 +28,7 @@ def requests_of(session_ids: Sequence[UUID]) -> dict[UUID, list[str]]:
 
 def questions(turns: Sequence[Turn]) -> Iterator[tuple[Turn, str]]:
     """In the form that they would have as examples."""
-    spans = calls.spans_of(turns)
-    asking = {
-        turn.id: [span for span in spans[turn.id] if span.span_id == turn.input_span]
-        for turn in turns
-    }
-    for exchange in exchanges(turns, asking):
+    for exchange in bare_exchanges(turns):
         if text := one_line(exchange.question[: 4 * LONGEST_TEXT])[:LONGEST_TEXT].strip():
             yield exchange.turn, text
 
