@@ -1,8 +1,13 @@
+import gc
 import os
 from typing import Any
 
 from celery import Celery, signals
 
+from evals_site.launcher import starting_line
+
+# Imports, intake and calls in flight make many objects, which the collector would keep rescanning.
+gc.set_threshold(50_000, 20, 20)
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "evals_site.settings")
 # The launcher has run Django's checks, and they would load every page into the worker.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
@@ -18,6 +23,7 @@ app.set_default()
 def start_tick(**_: Any) -> None:
     from apps.core.jobs import ticker
 
+    starting_line.wait()
     ticker.start()
 
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 DEFAULT_TIMEOUT = 300
+_turnstile = asyncio.Semaphore(4)
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ async def call_model(
             gate_of(model.provider).passage(visit),
             worker_limit(),
         ):
+            await _wait_to_start()
             return await _try_once(model, prompt, recording, patience.timeout, cover)
 
     return await with_retries(call, patience)
@@ -102,6 +104,12 @@ async def with_retries(call: Callable[[], Awaitable[T]], patience: Patience) -> 
 def worker_limit() -> asyncio.Semaphore:
     # It admits in order of arrival, so a huge run cannot starve a small one.
     return asyncio.Semaphore(settings.WORKER_CONCURRENCY)
+
+
+async def _wait_to_start() -> None:
+    """The loop takes its tasks a step at a time, so in a crowd each call waits for all the rest."""
+    async with _turnstile:
+        await asyncio.sleep(0)
 
 
 async def _try_once(

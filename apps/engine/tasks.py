@@ -4,19 +4,22 @@ from typing import Any
 
 from celery import signals
 
+from apps.engine import loop
 
-@signals.worker_init.connect
+
+@signals.celeryd_after_setup.connect
 def load_model_client(**_: Any) -> None:
-    """Imports what nearly every run needs now, so that the first run does not wait for it."""
+    """Imports what nearly every run needs, once the worker is ready and before a run waits."""
+    loop.submit(_load())  # On the loop, so that a call never meets a half-imported module.
+
+
+async def _load() -> None:
     for module in (
         "apps.engine.transport",
         "genai_prices.data",
-        "numpy",
         "openai.resources.chat",
         "pydantic_ai.direct",
         "pydantic_ai.models.openai",
     ):
         import_module(module)
-    # Calls in flight hold many short-lived objects, which the collector would keep rescanning.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)

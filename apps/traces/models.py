@@ -255,7 +255,9 @@ class Label(models.Model):
 
     class Meta:
         indexes = (
-            models.Index(fields=["session"], name="label_session"),
+            models.Index(
+                fields=["session"], include=["kind", "ref", "value", "turn"], name="label_session"
+            ),
             models.Index(fields=["workspace", "kind", "ref"], name="label_kind"),
         )
 

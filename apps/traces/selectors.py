@@ -140,7 +140,9 @@ def options_of(wanted: TraceFilter, field: str) -> list[tuple[str, str]] | None:
         return None
     column, dimension = (field, "") if field in rollups.COLUMNS else ("value", field)
     return [
-        (name, name) for name, _ in _commonest(wanted.rollups(dimension), column, "requests") if name
+        (name, name)
+        for name, _ in _commonest(wanted.rollups(dimension), column, "requests")
+        if name
     ]
 
 

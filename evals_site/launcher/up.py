@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from evals_site.launcher import commands, data_folder
+from evals_site.launcher import commands, data_folder, starting_line
 from evals_site.launcher.commands import Address
 from evals_site.launcher.data_folder import LaunchError
 from evals_site.launcher.postgres import private_database
@@ -49,6 +49,7 @@ def _serve(data_dir: Path, address: Address, *, demo: bool) -> None:
 
         data_folder.address_file(data_dir).write_text(address.origin)
         ours = dict.fromkeys(("EVALS_DATA_DIR", OWNER_VARIABLE), str(data_dir))
+        ours[starting_line.VARIABLE] = str(line := data_dir / "starting.lock")
         options = {"env": commands.web_environment(address) | ours}
         origin = os.environ.get("EVALS_ORIGIN", address.origin).rstrip("/")
         prepare = commands.join(origin, demo=demo)
@@ -58,13 +59,9 @@ def _serve(data_dir: Path, address: Address, *, demo: bool) -> None:
         worker = Service("worker", commands.worker(), options)
         preparation = Service("preparation", prepare, options)
         stack.callback(_stop_together, [web, worker, preparation])
-
-        preparation.start()
-        if preparation.process and preparation.process.wait():
-            raise LaunchError("The database could not be prepared.")
-        for service in (web, worker):
-            service.start()
-            services.append(service)
+        with starting_line.held(line):
+            _prepare(preparation, waiting=[web, worker])
+        services += [web, worker]
 
         ready = False
         while True:
@@ -72,7 +69,19 @@ def _serve(data_dir: Path, address: Address, *, demo: bool) -> None:
                 service.revive()
             if not ready and (ready := _is_healthy(address)):
                 print(f"Evals is ready at {origin} (Ctrl-C stops it)", flush=True)
-            time.sleep(0.2)
+            time.sleep(0.2 if ready else 0.03)
+
+
+def _prepare(preparation: Service, waiting: list[Service]) -> None:
+    try:
+        for service in (preparation, *waiting):
+            service.start()
+        if preparation.process and preparation.process.wait():
+            raise LaunchError("The database could not be prepared.")
+    except BaseException:
+        for service in waiting:
+            service.wait(0)  # Killed, before they can begin on a database that is not ready.
+        raise
 
 
 @contextmanager
