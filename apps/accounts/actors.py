@@ -1,9 +1,13 @@
 """The one place that says who may do what."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from secrets import compare_digest
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists
+from django.db.models import BooleanField
+from django.db.models.expressions import RawSQL
 from django.http import Http404
 
 from apps.accounts.models import (
@@ -17,9 +21,20 @@ from apps.accounts.models import (
     User,
     Workspace,
 )
+from apps.core.rows import Select
+from apps.core.secrets import digest
 
-# Read in the same query as the membership or key, which every request needs anyway.
-EVALS_IS_ON = ~Exists(Deployment.objects.filter(evals_enabled=False))
+EVALS_IS_ON = RawSQL(
+    f"NOT EXISTS (SELECT FROM {Deployment._meta.db_table} WHERE NOT evals_enabled)",
+    (),
+    BooleanField(),
+)
+_WORKSPACES = Select(
+    {"w": Workspace},
+    f"""w.id IN (SELECT workspace_id FROM {Membership.workspaces.through._meta.db_table}
+        WHERE membership_id = %s)""",
+    f"FROM {Workspace._meta.db_table} w WHERE organization_id = %s ORDER BY is_sample, id",
+)
 ADMINISTRATION = frozenset({Capability.ADMINISTER, Capability.DEPLOY})
 # What a key's capability brings along, where its owner has it.
 COMES_WITH = {
@@ -118,27 +133,61 @@ def actor_for(
     capabilities = role_capabilities(membership.role)
     if membership.user.is_deployment_admin:
         capabilities.add(Capability.DEPLOY)
-    workspaces = Workspace.objects.filter(organization_id=membership.organization_id)
-    if not membership.role.administers:
-        workspaces = workspaces.filter(memberships=membership)
+    workspaces = [
+        workspace
+        for workspace, is_theirs in _WORKSPACES(membership.id, membership.organization_id)
+        if is_theirs or membership.role.administers
+    ]
     if key:
         given = {Capability(each) for each in key.capabilities}
         capabilities &= given.union(*(COMES_WITH.get(each, ()) for each in given))
         if key.kind == ApiKey.Kind.SERVICE and not membership.role.administers:
             capabilities = set()
         if not key.all_workspaces:
-            workspaces = workspaces.filter(id=key.workspace_id)
+            workspaces = [each for each in workspaces if each.id == key.workspace_id]
     if not evals_is_on:
         capabilities &= ADMINISTRATION
-    ordered = list(workspaces.order_by("is_sample", "id"))
-    return Actor(membership, frozenset(capabilities), ordered, evals_is_on, key)
+    return Actor(membership, frozenset(capabilities), workspaces, evals_is_on, key)
+
+
+def _members(joined: str, **more: type[ApiKey]) -> Select:
+    models = {"m": Membership, "u": User, "r": Role, "o": Organization}
+    tables = ", ".join(f"{each._meta.db_table} {alias}" for alias, each in (models | more).items())
+    return Select(
+        models | more,
+        EVALS_IS_ON.sql,
+        f"""FROM {tables} WHERE u.id = m.user_id AND r.id = m.role_id AND o.id = m.organization_id
+            AND {joined} ORDER BY m.id""",
+    )
+
+
+_OF_USER = _members(
+    f"""m.user_id = %s AND (%s IS NULL OR o.id = (
+        SELECT organization_id FROM {Workspace._meta.db_table} WHERE slug = %s))"""
+)
+_OF_KEY = _members(
+    """m.id = k.membership_id AND k.prefix = %s AND k.revoked_at IS NULL
+        AND (k.expires_at IS NULL OR k.expires_at > statement_timestamp())""",
+    k=ApiKey,
+)
+
+
+def _actors(rows: Iterable[Sequence[Any]]) -> Iterator[Actor]:
+    for membership, user, role, organization, *keys, is_on in rows:
+        membership.user, membership.role, membership.organization = user, role, organization
+        for key in keys:
+            key.membership = membership
+        yield actor_for(membership, *keys, evals_is_on=is_on)
 
 
 def actors_of(user: User, *, workspace_slug: str | None = None) -> list[Actor]:
     """The person in each of their organizations, or in the one that holds a workspace."""
-    memberships = user.memberships.select_related("organization", "role").order_by("id")
-    if workspace_slug is not None:
-        memberships = memberships.filter(organization__workspaces__slug=workspace_slug)
-    return [
-        actor_for(each, evals_is_on=each.is_on) for each in memberships.annotate(is_on=EVALS_IS_ON)
-    ]
+    return list(_actors(_OF_USER(user.id, workspace_slug, workspace_slug)))
+
+
+def actor_of_key(token: str) -> Actor | None:
+    parts = token.split("_")
+    if len(parts) != 3 or not parts[1].isalnum():
+        return None
+    genuine = (row for row in _OF_KEY(parts[1]) if compare_digest(row[-2].digest, digest(token)))
+    return next(_actors(genuine), None)

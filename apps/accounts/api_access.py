@@ -11,8 +11,8 @@ from django.http import HttpRequest, HttpResponse
 from ninja.security import HttpBearer
 from pydantic import BaseModel, Field, Json
 
-from apps.accounts.actors import Actor
-from apps.accounts.keys import authenticate_key, note_use
+from apps.accounts.actors import Actor, actor_of_key
+from apps.accounts.keys import note_use
 from apps.accounts.models import Capability, Feature, Workspace
 from apps.core.api import Schema, invalid, json_response
 from apps.core.errors import ApiError, RateLimitedError
@@ -38,7 +38,7 @@ def _token(request: HttpRequest) -> str:
 def require_key(
     request: HttpRequest, capability: Capability | None, *, admits_agent_keys: bool = False
 ) -> Actor:
-    actor = authenticate_key(_token(request).strip())
+    actor = actor_of_key(_token(request).strip())
     if actor is None:
         raise ApiError(401, "The API key is missing, unknown, revoked or expired.")
     expected = request.headers.get("X-Organization-Id")

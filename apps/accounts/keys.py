@@ -4,12 +4,11 @@ from datetime import datetime
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
-from django.db.models import Q, QuerySet
-from django.db.models.functions import Now
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.accounts import audit
-from apps.accounts.actors import EVALS_IS_ON, Actor, actor_for
+from apps.accounts.actors import Actor, actor_for
 from apps.accounts.models import (
     KEY_CAPABILITIES,
     ApiKey,
@@ -94,19 +93,6 @@ def keys_managed_by(actor: Actor) -> QuerySet[ApiKey]:
     if not actor.administers:
         keys = keys.filter(membership=actor.membership)
     return keys.select_related("membership__user", "workspace").order_by("-id")
-
-
-def authenticate_key(token: str) -> Actor | None:
-    parts = token.split("_")
-    if len(parts) != 3 or not parts[1].isalnum():
-        return None
-    is_current = Q(expires_at=None) | Q(expires_at__gt=Now())
-    keys = ApiKey.objects.filter(is_current, prefix=parts[1], revoked_at=None)
-    related = ("membership__user", "membership__role", "membership__organization")
-    for key in keys.select_related(*related).annotate(is_on=EVALS_IS_ON):
-        if secrets.compare_digest(key.digest, digest(token)):
-            return actor_for(key.membership, key, evals_is_on=key.is_on)
-    return None
 
 
 def note_use(actor: Actor, *, counts: bool) -> float | None:

@@ -9,8 +9,8 @@ from apps.accounts.models import Capability
 from apps.core.api import OperationOut, Paged, Paging, reading, router
 from apps.core.models import Operation
 from apps.core.paging import keyset_page
-from apps.traces import intake, schemas, selectors, view_api, walks
-from apps.traces.bodies import details_of
+from apps.traces import calls, intake, schemas, selectors, view_api, walks
+from apps.traces.bodies import load_details
 from apps.traces.conditions import METADATA, check_on, is_on
 from apps.traces.conversation import exchanges
 from apps.traces.figures import Report
@@ -64,19 +64,17 @@ def get_turn(request: ApiRequest, trace_id: UUID) -> TurnOut:
 
 
 def _in_full(turns: list[Turn]) -> list[TurnOut]:
-    found = exchanges(turns)
-    details = details_of(span for each in found for span in each.spans)
+    spans = calls.spans_of(turns)
+    load_details(span for each in spans.values() for span in each)
     return [
         TurnOut.of(
             each.turn,
             input=each.question,
             output=each.answer,
             passages=each.passages,
-            spans=[
-                schemas.CallDetail.of(node.span, details[node.span]) for node in nest(each.spans)
-            ],
+            spans=[schemas.CallDetail.of(node.span) for node in nest(each.spans)],
         )
-        for each in found
+        for each in exchanges(turns, spans)
     ]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import orjson
 import zstandard
+from django.db import connection
 
 from apps.traces.models import Body
 from apps.traces.spans import Detail, Span
@@ -43,11 +44,23 @@ def details_of(spans: Iterable[Span]) -> dict[Span, Detail]:
     found: dict[Span, Detail] = {}
     wanted: dict[int, dict[int, list[Span]]] = {}
     for span in spans:
-        found[span] = {"attributes": {}}
-        wanted.setdefault(span.body_id, {}).setdefault(span.span_id, []).append(span)
-    for body_id, data in Body.objects.filter(id__in=wanted).values_list("id", "data"):
+        found[span] = span.detail or {"attributes": {}}
+        if not span.detail:
+            wanted.setdefault(span.body_id, {}).setdefault(span.span_id, []).append(span)
+    for body_id, data in _bodies(list(wanted)) if wanted else ():
         for line in zstandard.decompress(data).split(b"\n"):
             span_id, _, detail = line.partition(b" ")
             for span in wanted[body_id].get(int(span_id), ()):
                 found[span] = orjson.loads(detail)
     return found
+
+
+def load_details(spans: Iterable[Span]) -> None:
+    for span, detail in details_of(spans).items():
+        span.detail = detail
+
+
+def _bodies(ids: list[int]) -> list[tuple[int, bytes]]:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT id, data FROM {Body._meta.db_table} WHERE id = ANY(%s)", [ids])
+        return list(cursor.fetchall())

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from functools import reduce
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -17,7 +18,7 @@ from apps.traces.filters import TraceFilter
 from apps.traces.models import UNCLASSIFIED, Label
 
 SPLITS = [*(name for name in FACETS if name != "tool"), WORKFLOW]
-SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in rollups.OF_TURN)
+SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in rollups.OF_TURN) + "::text"
 MOST_MARKS = 8
 # A row `w` for each workflow of a session, or one of nulls if it is in none.
 JOIN_WORKFLOWS = f"""LEFT JOIN {Label._meta.db_table} w
@@ -34,16 +35,16 @@ class Figures(NamedTuple):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     known_cost: Decimal = Decimal(0)
-    latencies: int = 0
+    latencies: latency.Histogram = latency.Histogram()
 
     @classmethod
     def of(cls, row: Sequence[Any]) -> "Figures":
         *counts, cost, latencies = row
-        return cls._make([*map(int, counts), cost, int(latencies)])
+        return cls._make([*map(int, counts), cost, latency.histogram(latencies)])
 
     @classmethod
     def sum(cls, parts: Iterable["Figures"]) -> "Figures":
-        return cls._make(map(sum, zip(cls(), *parts, strict=True)))
+        return cls._make(reduce(operator.add, each) for each in zip(cls(), *parts, strict=True))
 
     def less(self, parts: Iterable["Figures"]) -> "Figures":
         return Figures(*map(operator.sub, self, self.sum(parts)))

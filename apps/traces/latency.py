@@ -3,9 +3,12 @@
 PostgreSQL can then add and subtract histograms with a plain `sum`.
 """
 
+from collections import Counter
+
 DIGITS = 12
 BINS_A_DOUBLING = 8  # So a percentile is within 5% of the truth.
 LONGEST_MS = 2**27
+Histogram = Counter[int]
 
 
 def sql(milliseconds: str) -> str:
@@ -15,13 +18,17 @@ def sql(milliseconds: str) -> str:
     return f"('1e' || {DIGITS} * {number})::numeric"
 
 
-def percentile(histogram: int, share: float) -> float | None:
+def histogram(digits: str) -> Histogram:
+    top, last = len(digits), len(digits.rstrip("0"))
+    ends = range(top % DIGITS or DIGITS, last + DIGITS, DIGITS) if last else ()
+    return Counter({(top - end) // DIGITS: int(digits[max(end - DIGITS, 0) : end]) for end in ends})
+
+
+def percentile(counts: Histogram, share: float) -> float | None:
     """In seconds."""
-    digits = str(histogram)
-    counts = [int(digits[max(end - DIGITS, 0) : end]) for end in range(len(digits), 0, -DIGITS)]
-    wanted, seen = share * sum(counts), 0
-    for number, count in enumerate(counts):
-        seen += count
-        if count and seen >= wanted:
+    wanted, seen = share * counts.total(), 0
+    for number in sorted(counts):
+        seen += counts[number]
+        if seen and seen >= wanted:
             return float(2 ** (number / BINS_A_DOUBLING) / 1000)
     return None

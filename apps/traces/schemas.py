@@ -19,7 +19,7 @@ from apps.traces.models import Call, Label, Session, Summary, Turn
 from apps.traces.periods import DAY, Period, read_time
 from apps.traces.reach import Reach
 from apps.traces.selectors import without_blanks
-from apps.traces.spans import Detail, Span, hex_id
+from apps.traces.spans import Span, hex_id
 from apps.traces.walks import Step
 
 T = TypeVar("T")
@@ -289,7 +289,8 @@ class CallDetail(CallOut):
     events: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, span: Span, detail: Detail) -> Self:
+    def of(cls, span: Span) -> Self:
+        detail = span.detail
         return cls(
             **cls.fields_of(span, span.trace_id),
             input=messages.input_of(detail),

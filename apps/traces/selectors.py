@@ -58,9 +58,12 @@ def neighbour(wanted: TraceFilter, session: Session, *, older: bool) -> Session 
 def labels_of(actor: Actor, sessions: Iterable[Session]) -> dict[UUID, list[Label]]:
     """Those that several turns share come once."""
     found: dict[UUID, list[Label]] = defaultdict(list)
-    labels = Label.objects.filter(session_id__any=[each.id for each in sessions])
-    names = ("session_id", "ref", "value")
-    for label in sorted(labels.order_by(*names, "id").distinct(*names), key=lambda each: each.id):
+    labels = Label.objects.raw(
+        f"""SELECT DISTINCT ON (session_id, ref, value) * FROM {Label._meta.db_table}
+            WHERE session_id = ANY(%s) ORDER BY session_id, ref, value, id""",
+        [[each.id for each in sessions]],
+    )
+    for label in sorted(labels, key=lambda each: each.id):
         if is_on(actor, label.kind):
             found[label.session_id].append(label)
     return found

@@ -93,9 +93,7 @@ def _merged(changes: list[Change], known: list[Turn]) -> list[Change]:
             is_same = len(new) == len(arrived.new)
             growing.append((turn, new, arrived.packed if is_same else list(bodies.pack(new))))
     sides = (speakers.candidates(nest(stored[turn.id] + new)) for turn, new, _ in growing)
-    unread = {span for both in sides for side in both for span in side if not span.detail}
-    for span, detail in bodies.details_of(unread).items():
-        span.detail = detail
+    bodies.load_details(span for both in sides for side in both for span in side)
     for turn, new, packed in growing:
         by_trace[turn.trace_id] = revise(turn, stored[turn.id], new)
         by_trace[turn.trace_id].packed = packed

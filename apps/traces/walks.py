@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
 
 from django.core import signing
-from django.db.models import Exists, Max, Model, OuterRef, Q, QuerySet
+from django.db import connection
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.core.paging import InvalidCursorError, Page, keyset_page
@@ -70,12 +71,19 @@ def step(listing: Listing, wanted: TraceFilter, cursor: str | None, limit: int) 
         rows = rows.filter(listing.stored_by(pin.last_id, pin.period))
         page = keyset_page(rows, order=listing.order, cursor=after, limit=limit)
     else:
-        page = keyset_page(listing.rows(wanted), order=listing.order, limit=limit)
-        counted = capped_count(listing.rows(wanted))
+        rows = listing.rows(wanted)
+        page = keyset_page(rows, order=listing.order, limit=limit)
+        counted = capped_count(rows) if page.next_cursor else (len(page), False)
         # Read last, so that the walk holds all that was counted.
-        last_id = listing.counter.objects.aggregate(last=Max("id", default=0))["last"]
+        last_id = _last_id(listing.counter) if page.next_cursor else 0
         pin = Pin(wanted.period, timezone.now(), last_id, *counted)
     return Step(Page(page.items, page.next_cursor and _written(page.next_cursor, pin, salt)), pin)
+
+
+def _last_id(model: type[Model]) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT coalesce(max(id), 0) FROM {model._meta.db_table}")
+        return int(cursor.fetchone()[0])
 
 
 def _written(after: str, pin: Pin, salt: str) -> str:
