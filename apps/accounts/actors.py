@@ -6,7 +6,7 @@ from secrets import compare_digest
 from typing import Any
 from uuid import UUID
 
-from django.db.models import BooleanField
+from django.db.models import BooleanField, Model
 from django.db.models.expressions import RawSQL
 from django.http import Http404
 
@@ -151,10 +151,11 @@ def actor_for(
 
 
 def _members(joined: str, **more: type[ApiKey]) -> Select:
-    models = {"m": Membership, "u": User, "r": Role, "o": Organization}
-    tables = ", ".join(f"{each._meta.db_table} {alias}" for alias, each in (models | more).items())
+    models: dict[str, type[Model]] = {"m": Membership, "u": User, "r": Role, "o": Organization}
+    models |= more
+    tables = ", ".join(f"{each._meta.db_table} {alias}" for alias, each in models.items())
     return Select(
-        models | more,
+        models,
         EVALS_IS_ON.sql,
         f"""FROM {tables} WHERE u.id = m.user_id AND r.id = m.role_id AND o.id = m.organization_id
             AND {joined} ORDER BY m.id""",

@@ -9,10 +9,9 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from apps.traces.figures import Figures, Report, releases
+from apps.traces.figures import Breakdown, Figures, Report, releases
 from apps.traces.filters import TraceFilter
 
-SHOWN_GROUPS = 7
 REST = "Other or none"
 Values = Sequence[Any]
 
@@ -59,11 +58,8 @@ class TimeCharts:
         return {"kind": kind, "unit": unit, "series": drawn, **self._frame}
 
 
-def cost_charts(
-    report: Report, whole: list[Figures], groups: Sequence[str], percentile: str = "p95"
-) -> dict[str, Any]:
-    charts = TimeCharts(report.wanted)
-    parts = report.groups_over_time(groups[:SHOWN_GROUPS]) if groups else {}
+def cost_charts(report: Report, found: Breakdown, percentile: str = "p95") -> dict[str, Any]:
+    charts, whole, parts = TimeCharts(report.wanted), found.whole, dict(found.drawn)
     conditions = {name: f"{report.split}={name}" for name in parts}
     if parts and not report.overlaps:
         rest = [total.less(shown) for total, *shown in zip(whole, *parts.values(), strict=True)]

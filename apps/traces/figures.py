@@ -1,8 +1,8 @@
 """Spend, tokens, errors and latency of the turns that a filter picks, over time and by group."""
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import reduce
@@ -16,9 +16,13 @@ from apps.traces import latency, rollups
 from apps.traces.conditions import FACETS, METADATA, NO_WORKFLOW, TURN_COLUMNS, WORKFLOW
 from apps.traces.filters import TraceFilter
 from apps.traces.models import UNCLASSIFIED, Label
+from apps.traces.selectors import recent_facets
 
 SPLITS = [*(name for name in FACETS if name != "tool"), WORKFLOW]
-SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in rollups.OF_TURN) + "::text"
+SUMS = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in rollups.OF_TURN)
+EVERY_CELL = "SELECT * FROM cells"
+COSTLIEST = "WHERE grp <> '' GROUP BY grp ORDER BY sum(cost) DESC, sum(requests) DESC, grp"
+DRAWN_GROUPS = 7
 MOST_MARKS = 8
 # A row `w` for each workflow of a session, or one of nulls if it is in none.
 JOIN_WORKFLOWS = f"""LEFT JOIN {Label._meta.db_table} w
@@ -82,6 +86,14 @@ class Figures(NamedTuple):
         return latency.percentile(self.latencies, 0.99)
 
 
+class Breakdown(NamedTuple):
+    whole: list[Figures]  # By bucket.
+    groups: dict[
+        str, Figures
+    ]  # The costliest first. A turn with no value for the split is in none.
+    drawn: dict[str, list[Figures]]  # The first few groups, by bucket.
+
+
 @dataclass
 class Report:
     """Reads the rollups where they hold the answer, and else the turns."""
@@ -90,6 +102,7 @@ class Report:
     split: str = ""
 
     def __post_init__(self) -> None:
+        self.wanted = replace(self.wanted, reads_all=True)
         if self.split and not (self.split in SPLITS or self.split.startswith(METADATA)):
             raise ValidationError(f"Split by one of {', '.join(SPLITS)} or {METADATA}KEY.")
 
@@ -103,32 +116,56 @@ class Report:
         return self.split in ("tag", WORKFLOW)
 
     def total(self) -> Figures:
-        return Figures.of(self._select(SUMS, "", split="")[0])
-
-    def groups(self, limit: int) -> dict[str, Figures]:
-        """The costliest first. Turns with no value for the split are in no group."""
-        order = "sum(cost) DESC, sum(requests) DESC, 1"
-        rest = f"WHERE grp <> '' GROUP BY 1 ORDER BY {order} LIMIT {limit}"
-        found = {
-            row[0]: Figures.of(row[1:]) for row in self._select(f"grp, {SUMS}", rest, self.split)
-        }
-        return {name: figures for name, figures in found.items() if not figures.is_empty}
+        return Figures.sum(self.over_time())
 
     def over_time(self) -> list[Figures]:
-        series = [Figures()] * len(self.wanted.period.starts)
-        for bucket, _, figures in self.cells(split=""):
-            series[bucket] = figures
-        return series
+        return self._by_bucket((bucket, each) for bucket, _, each in self._select(EVERY_CELL, ""))
 
-    def groups_over_time(self, names: Sequence[str]) -> dict[str, list[Figures]]:
-        series = {name: [Figures()] * len(self.wanted.period.starts) for name in names}
-        for bucket, name, figures in self.cells(self.split, names):
-            series[name][bucket] = figures
-        return series
+    def breakdown(self, limit: int) -> Breakdown:
+        """In one pass, since it may have to read every turn of the period."""
+        if not self.split:
+            return Breakdown(self.over_time(), {}, {})
+        reads_turns = not self._from_rollups(self.split)
+        ranked = f"SELECT NULL::int AS bucket, grp, {SUMS} FROM cells {COSTLIEST} LIMIT"
+        rows = self._select(
+            f"""({ranked} {limit})
+                UNION ALL SELECT bucket, NULL, {SUMS} FROM cells GROUP BY 1
+                UNION ALL SELECT * FROM cells
+                    WHERE grp IN (SELECT grp FROM ({ranked} {DRAWN_GROUPS}) drawn)""",
+            self.split,
+            only=self._costliest(limit) if reads_turns else None,
+        )
+        totals = [(name, each) for bucket, name, each in rows if bucket is None]
+        totals.sort(key=lambda pair: (-pair[1].known_cost, -pair[1].requests, pair[0]))
+        groups = {name: each for name, each in totals if not each.is_empty}
+
+        def series(group: str | None) -> list[Figures]:
+            cells = ((bucket, each) for bucket, name, each in rows if name == group)
+            return self._by_bucket(cell for cell in cells if cell[0] is not None)
+
+        # Cells add up to the whole, unless they overlap or are rollups of one dimension.
+        is_whole = reads_turns and not self.overlaps
+        drawn = {name: series(name) for name in list(groups)[:DRAWN_GROUPS]}
+        return Breakdown(series(None) if is_whole else self.over_time(), groups, drawn)
+
+    def _costliest(self, limit: int) -> list[str] | None:
+        """Only where there may be so many groups that it is worth a pass to leave most out."""
+        if len(recent_facets(self.wanted).get(self.split, ())) <= limit:
+            return None
+        source, parameters = self._source(self.split)
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"SELECT grp FROM ({source}) facts {COSTLIEST} LIMIT {limit}", parameters
+            )
+            return [row[0] for row in cursor.fetchall()]
+
+    def _by_bucket(self, cells: Iterable[tuple[int, Figures]]) -> list[Figures]:
+        found = dict(cells)
+        return [found.get(bucket, Figures()) for bucket in range(len(self.wanted.period.starts))]
 
     def table(self) -> list[tuple[int, str, Figures]]:
         """Every bucket and group. What has no value for the split comes under an empty name."""
-        cells = [cell for cell in self.cells(self.split) if cell[1] or not self.split]
+        cells = [cell for cell in self._select(EVERY_CELL, self.split) if cell[1] or not self.split]
         if self.split and not self.overlaps:
             rest = self.over_time()
             for bucket, _, figures in cells:
@@ -136,33 +173,28 @@ class Report:
             cells += [(bucket, "", figures) for bucket, figures in enumerate(rest)]
         return sorted(cell for cell in cells if not cell[2].is_empty)
 
-    def cells(
-        self, split: str, names: Sequence[str] | None = None
-    ) -> Iterator[tuple[int, str, Figures]]:
-        only = "" if names is None else "WHERE grp = ANY(%s::text[])"
-        rows = self._select(
-            f"width_bucket(at, %s::timestamptz[]) - 1, grp, {SUMS}",
-            f"{only} GROUP BY 1, 2 ORDER BY 1, 2",
-            split,
-            before=[self.wanted.period.starts],
-            after=[] if names is None else [list(names)],
-        )
-        return ((row[0], row[1], Figures.of(row[2:])) for row in rows)
-
     def _select(
-        self,
-        columns: str,
-        rest: str,
-        split: str,
-        before: Sequence[Any] = (),
-        after: Sequence[Any] = (),
-    ) -> list[Any]:
-        source, parameters = self._from_rollups(split) or self._from_turns(split)
+        self, rows: str, split: str, only: list[str] | None = None
+    ) -> list[tuple[int, str, Figures]]:
+        """`rows` reads `cells`: sums by bucket and group. Groups beyond `only` lose their name."""
+        source, parameters = self._source(split)
+        group = "grp" if only is None else "CASE WHEN grp = ANY(%s::text[]) THEN grp ELSE '' END"
         with connection.cursor() as cursor:
+            # The planner expects a bucket for every turn, and would sort them all.
             cursor.execute(
-                f"SELECT {columns} FROM ({source}) facts {rest}", [*before, *parameters, *after]
+                f"""SET LOCAL enable_sort = off; WITH cells AS (
+                        SELECT width_bucket(at, %s::timestamptz[]) - 1 AS bucket, {group} AS grp,
+                            {SUMS}
+                        FROM ({source}) facts GROUP BY 1, 2)
+                    SELECT bucket, grp, {rollups.MEASURES}::text FROM ({rows}) found""",
+                [self.wanted.period.starts, *([] if only is None else [only]), *parameters],
             )
-            return list(cursor.fetchall())
+            cursor.nextset()
+            found = cursor.fetchall()
+        return [(row[0], row[1], Figures.of(row[2:])) for row in found]
+
+    def _source(self, split: str) -> tuple[str, Sequence[Any]]:
+        return self._from_rollups(split) or self._from_turns(split)
 
     def _from_rollups(self, split: str) -> tuple[str, Sequence[Any]] | None:
         wanted = self.wanted
@@ -195,12 +227,13 @@ class Report:
         elif split == WORKFLOW:
             group = f"coalesce(w.name, '{NO_WORKFLOW}')"
             joined = JOIN_WORKFLOWS.format(session="t.session_id")
+        elif split == "tag":
+            group, joined = "tag", f"CROSS JOIN LATERAL ({rollups.TAGS}) tags"
         elif split:
-            # A turn counts under each of its tags, but under only one value of a metadata key.
-            value = "substr(facet, strpos(facet, '=') + 1)"
-            group, value = "found.value", value if self.overlaps else f"min({value})"
-            joined = f""" CROSS JOIN LATERAL (SELECT {value} AS value
-                FROM unnest(t.facets) facet WHERE starts_with(facet, %s)) found"""
+            # A turn counts under only the first value of a metadata key, found by bisection.
+            first = 't.facets[width_bucket(key COLLATE "C", t.facets) + 1]'
+            group = f"CASE WHEN starts_with({first}, key) THEN substr({first}, length(key) + 1) END"
+            joined = "CROSS JOIN (SELECT %s::text AS key) metadata"
             parameters.append(f"{split}=")
         if self.counts_calls:
             joined += f" {rollups.JOIN_CALLS}"

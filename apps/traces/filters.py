@@ -25,7 +25,7 @@ from apps.traces.summaries import session_id_of
 LONGEST_QUERY = 500
 # Up to this many matches, a search starts from the word index; beyond it, from the newest rows.
 FEW_MATCHES = 4000
-TURNS, WORDS = Turn._meta.db_table, Words._meta.db_table
+WORDS = Words._meta.db_table
 ANY_SOURCE = "all"
 
 
@@ -36,6 +36,7 @@ class TraceFilter:
     query: str = ""
     conditions: Sequence[Condition] = ()
     source: str = Source.REAL
+    reads_all: bool = False  # For a sum over every match, as against a page of them.
 
     def __post_init__(self) -> None:
         if len(self.conditions) > MOST_CONDITIONS:
@@ -114,9 +115,12 @@ class TraceFilter:
         if matches is not None:
             found = Q((f"{session}__any", [*matches, *named]))
         else:
-            found = Q(Says(session, Value(words.as_query(self.query)))) | Q(
-                (f"{session}__any", named)
+            says = Says(
+                session,
+                Value(words.as_query(self.query)),
+                fence="" if self.reads_all else "OFFSET 0",
             )
+            found = Q(says) | Q((f"{session}__any", named))
         # Only real work is indexed. The rest is found by how it starts.
         return found if self.source == Source.REAL else found | Q(title__icontains=self.query)
 
@@ -130,24 +134,23 @@ class TraceFilter:
             named += [given, *traced.values_list("session_id", flat=True)]
         with connection.cursor() as cursor:
             cursor.execute(
-                f"""WITH found AS MATERIALIZED (SELECT turn_id FROM {WORDS}
-                    WHERE words @@ %s::tsquery),
-                        first AS (SELECT ARRAY(SELECT turn_id FROM found LIMIT %s) AS ids)
-                    SELECT CASE WHEN cardinality(ids) < %s THEN ARRAY(
-                        SELECT DISTINCT session_id FROM {TURNS} WHERE id
-                            = ANY(ids)) END FROM first""",
+                f"""WITH found AS MATERIALIZED (
+                        SELECT session_id FROM {WORDS} WHERE words @@ %s::tsquery)
+                    SELECT CASE WHEN count(*) < %s
+                        THEN coalesce(array_agg(DISTINCT session_id), '{{}}') END
+                    FROM (SELECT * FROM found LIMIT %s) first""",
                 [words.as_query(self.query), FEW_MATCHES, FEW_MATCHES],
             )
             return cursor.fetchone()[0], named
 
 
 class Says(Func):
-    """Of a session's id and a query. OFFSET 0 stops the planner gathering every match first."""
+    """Of a session's id and a query. A `fence` stops the planner gathering every match first."""
 
     output_field = BooleanField()
     template = (
-        f"EXISTS (SELECT FROM {TURNS} said JOIN {WORDS} ON turn_id = said.id "
-        "WHERE said.session_id = %(expressions)s::tsquery OFFSET 0)"
+        f"EXISTS (SELECT FROM {WORDS} said WHERE said.session_id = %(expressions)s::tsquery "
+        "%(fence)s)"
     )
     arg_joiner = " AND words @@ "
 

@@ -61,7 +61,7 @@ class Summary(models.Model):
     agent = models.TextField()
     user_id = models.TextField()
     title = models.TextField()
-    facets = ArrayField(models.TextField(), default=list)  # Such as "model=gpt-4o".
+    facets = ArrayField(models.TextField(), default=list)  # Such as "model=gpt-4o". Sorted.
 
     objects = WorkspaceQuerySet.as_manager()
 
@@ -91,6 +91,7 @@ class Session(Summary):
         verbose_name = "trace session"
         indexes = (
             models.Index(fields=["workspace", "source", "listed_at", "id"], name="session_order"),
+            models.Index(fields=["workspace", "listed_at"], name="session_order_any_source"),
             models.Index(fields=["workspace", "source", "ended_at"], name="session_end"),
             GinIndex(fields=["facets"], name="session_facets", gin_pending_list_limit=256),
         )
@@ -190,6 +191,7 @@ class Words(models.Model):
     """What was said in a turn, for search. Apart, so that a turn's totals change cheaply."""
 
     turn = models.OneToOneField(Turn, models.DO_NOTHING, primary_key=True, db_constraint=False)
+    session_id = models.UUIDField(db_index=True)
     words = SearchVectorField()
 
     class Meta:

@@ -68,13 +68,16 @@ def forget_user_in_views(workspace: Workspace, user_id: str) -> None:
 
 def remove_sessions(sessions: QuerySet[Session]) -> Iterator[int]:
     """Removes them a short transaction at a time, and yields how many have gone."""
-    removed = 0
-    while found := list(
-        sessions.values_list("id", "workspace_id", "turn_count")[: locks.TURNS_AT_ONCE]
-    ):
+    oldest = sessions.order_by("ended_at").values_list(
+        "id", "workspace_id", "turn_count", "ended_at"
+    )
+    removed, rest = 0, oldest
+    # Going on from the last place skips the spared ones. An empty rest is checked from the start.
+    while found := list(rest[: locks.TURNS_AT_ONCE]) or list(oldest[: locks.TURNS_AT_ONCE]):
+        rest = oldest.filter(ended_at__gte=found[0][3])
         workspace_id = found[0][1]
         found = [each for each in found if each[1] == workspace_id]
-        sizes = accumulate(turn_count for _, _, turn_count in found)
+        sizes = accumulate(each[2] for each in found)
         fitting = max(1, sum(size <= locks.TURNS_AT_ONCE for size in sizes))
         removed += _remove(workspace_id, sessions, [each[0] for each in found[:fitting]])
         yield removed
@@ -87,8 +90,8 @@ def _remove(workspace_id: UUID, wanted: QuerySet[Session], session_ids: Sequence
     turns = locks.lock_turns(workspace_id, trace_ids)
     locks.lock_sessions(session_ids)
     # A span or a rating may have come since they were chosen.
-    still = list(wanted.filter(id__any=session_ids).values_list("id", flat=True))
-    turn_ids = [turn.id for turn in turns if turn.session_id in set(still)]
+    still = set(wanted.filter(id__any=session_ids).values_list("id", flat=True))
+    turn_ids = [turn.id for turn in turns if turn.session_id in still]
     rollups.subtract(turn_ids)
     for field in Turn._meta.get_fields(include_hidden=True):
         if isinstance(field, ManyToOneRel) and field.on_delete is CASCADE:

@@ -49,6 +49,7 @@ OF_CALL = {
     ),
 }
 JOIN_CALLS = f"JOIN {CALLS} c ON c.turn_id = t.id AND (c.is_counted OR c.is_model_call)"
+TAGS = "SELECT substr(facet, 5) AS tag FROM unnest(t.facets) facet WHERE starts_with(facet, 'tag=')"
 MEASURES = ", ".join(OF_TURN)
 KEY = "workspace_id, source, dimension, at, environment, agent, value"
 
@@ -62,8 +63,7 @@ def _rows(dimension: str, value: str, measures: dict[str, str], joined: str) -> 
 
 _JOIN_FACETS = f"""JOIN LATERAL (
         VALUES ('', ''), {", ".join(f"('{name}', t.{name})" for name in COLUMN_DIMENSIONS)}
-        UNION ALL SELECT 'tag', substr(facet, 5) FROM unnest(t.facets) facet
-            WHERE starts_with(facet, 'tag=')
+        UNION ALL SELECT 'tag', tag FROM ({TAGS}) tags
     ) facet(dimension, value) ON dimension = '' OR value <> ''"""
 _BY_FACET = _rows("dimension", "value", OF_TURN, _JOIN_FACETS)
 _BY_MODEL = _rows("'model'", "c.model", OF_CALL, JOIN_CALLS + " AND c.turn_id = ANY(%(turns)s)")

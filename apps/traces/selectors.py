@@ -1,5 +1,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -77,7 +78,8 @@ def without_blanks(labels: Iterable[Label]) -> list[Label]:
 def histogram(wanted: TraceFilter) -> tuple[list[int], list[int]]:
     """Sessions without and with errors, by the bucket that they started in."""
     starts = wanted.period.starts
-    source, parameters = wanted.sessions().values("started_at", "errors").query.sql_with_params()
+    sessions = replace(wanted, reads_all=True).sessions()
+    source, parameters = sessions.values("started_at", "errors").query.sql_with_params()
     counts = [0] * len(starts), [0] * len(starts)
     with connection.cursor() as cursor:
         cursor.execute(

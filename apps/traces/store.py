@@ -149,7 +149,8 @@ def _write_words(changes: list[Change]) -> None:
     if outdated := [change.turn.id for change in changes if change.before]:
         Words.objects.filter(turn_id__any=outdated).delete()
     if changes:
-        copy_rows(Words, ["turn", "words"], ((each.turn.id, each.words) for each in changes))
+        rows = ((each.turn.id, each.turn.session_id, each.words) for each in changes)
+        copy_rows(Words, ["turn", "session_id", "words"], rows)
 
 
 def _write_sessions(changes: list[Change]) -> None:
@@ -170,7 +171,7 @@ def _write_sessions(changes: list[Change]) -> None:
             sessions[turn.session_id] = _blank_session(turn, change.external_id)
         if before and before.session_id != turn.session_id:
             stale.add(before.session_id)
-            _move_labels(before, turn.session_id)
+            _move_marks(before, turn.session_id)
             before = None
         if (before and not only_grew(before, turn)) or contests(sessions[turn.session_id], turn):
             stale.add(turn.session_id)
@@ -193,8 +194,9 @@ def _blank_session(like: Turn | Session, external_id: str) -> Session:
     )
 
 
-def _move_labels(turn: Turn, session_id: UUID) -> None:
+def _move_marks(turn: Turn, session_id: UUID) -> None:
     Label.objects.filter(session_id=turn.session_id, turn=turn).update(session_id=session_id)
+    Words.objects.filter(turn=turn).update(session_id=session_id)
 
 
 def _recount(sessions: dict[UUID, Session], stale: set[UUID]) -> None:

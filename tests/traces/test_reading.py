@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -10,7 +11,7 @@ from django.db import connection
 
 from apps.traces import filters, rollups
 from apps.traces.conditions import Condition
-from apps.traces.figures import SPLITS, Report
+from apps.traces.figures import SPLITS, Figures, Report
 from apps.traces.filters import TraceFilter
 from apps.traces.models import Label, Session
 from apps.traces.periods import Period
@@ -123,12 +124,16 @@ def test_table_chart_and_filter_share_the_readers_zone(
     assert api.get("/traces/sessions")["items"][0]["startedAt"] == f"{late:%Y-%m-%dT%H:%M:%S}.000Z"
 
 
-def test_rollups_and_turns_give_the_same_figures(send, workspace):
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "Asia/Kathmandu"])
+def test_rollups_and_turns_give_the_same_figures(send, workspace, zone, settings):
+    settings.TIME_ZONE = zone
     for n in range(1, 25):
         about = {
             "agent_name": "ab"[n % 2],
             "tag_tags": ["x", "y"][: n % 3],
             "skill_name": "s" * (n % 2),
+            "user_id": f"u{n % 5}",
+            "metadata": json.dumps({"w": "z", "x": "éa"[n % 2], "xy": "b"} if n % 7 else {"y": 1}),
         }
         turn = chat(
             trace=n, at=AN_HOUR_AGO - n * 20_000, model=("gpt-4o", "x", "o3")[n % 3], **about
@@ -137,7 +142,8 @@ def test_rollups_and_turns_give_the_same_figures(send, workspace):
             *turn,
             resource={"deployment.environment": "ef"[n % 5 > 1], "service.version": str(n // 9)},
         )
-    rollups.merge()
+        if n == 20:  # The rest are read before they are merged.
+            rollups.merge()
     aligned = Period.named("30d")
     ragged = Period(aligned.since + timedelta(microseconds=1))
     for split in ("", *SPLITS, "metadata.x"):
@@ -155,10 +161,35 @@ def test_rollups_and_turns_give_the_same_figures(send, workspace):
             table = Report(wanted, split).table()
             assert table == Report(replace(wanted, period=ragged), split).table(), (split, written)
             assert table
+            found = Report(wanted, split).breakdown(2)
+            assert found == Report(replace(wanted, period=ragged), split).breakdown(2)
+            assert found.whole == Report(wanted, split).over_time()
+            for name, figures in found.groups.items():
+                assert figures == Figures.sum(each for _, group, each in table if group == name)
+                assert figures == Figures.sum(found.drawn[name])
     assert (
-        Report(TraceFilter(Reach([workspace]), aligned), "agent").groups(5)["a"].input_tokens
+        Report(TraceFilter(Reach([workspace]), aligned), "agent")
+        .breakdown(5)
+        .groups["a"]
+        .input_tokens
         == 1200
     )
+
+
+def test_a_turn_counts_under_one_value_of_a_metadata_key(send, workspace):
+    for trace, said in enumerate([{"a": 1, "plan": "pro"}, {"plan": "é", "z": 1}, {"plans": 2}], 1):
+        send(*chat(trace=trace, metadata=json.dumps(said)))
+    send(span(3, {"metadata": json.dumps({"plan": "team"})}, parent=1))
+    report = Report(TraceFilter(Reach([workspace]), Period.named("7d")), "metadata.plan")
+    assert {name: each.requests for _, name, each in report.table()} == {"pro": 1, "é": 1, "": 1}
+
+
+def test_a_split_with_many_values_lists_the_costliest_and_totals_them_all(send, workspace):
+    for n in range(1, 7):
+        send(span(1, usage(n * 100) | {"user.id": f"u{n}"}, trace=n))
+    found = Report(TraceFilter(Reach([workspace]), Period.named("7d")), "user").breakdown(2)
+    assert [(k, v.input_tokens) for k, v in found.groups.items()] == [("u6", 600), ("u5", 500)]
+    assert Figures.sum(found.whole).input_tokens == 2100
 
 
 def test_latency_percentiles_are_within_a_twentieth(send, workspace):

@@ -73,8 +73,8 @@ def _unfinished_queues(workspace: Workspace) -> list[tuple[Queue, Standing]]:
 
 def _real_work(wanted: TraceFilter, live: list[Monitor]) -> dict[str, Any]:
     report, earlier = Report(wanted, "agent"), replace(wanted, period=wanted.period.previous())
-    whole, agents = report.over_time(), report.groups(LISTED_AGENTS)
-    now, before = Figures.sum(whole), Report(earlier).total()
+    found = report.breakdown(LISTED_AGENTS)
+    now, before = Figures.sum(found.whole), Report(earlier).total()
     chats, chats_before = (each.sessions().count() for each in (wanted, earlier))
     errors, errors_in_words = _rise(now.error_rate, before.error_rate)
     stats = [
@@ -111,13 +111,13 @@ def _real_work(wanted: TraceFilter, live: list[Monitor]) -> dict[str, Any]:
         rise, in_words = _rise(rate, rate_before)
         shown, is_worse = formats.percent(rate), rise < -NOTABLE_CHANGE
         stats.append(Stat("Monitor pass rate", shown, in_words, is_worse, "monitors:list"))
-    spend = cost_charts(report, whole, list(agents))["spend"]
+    spend = cost_charts(report, found)["spend"]
     unpriced = now.unpriced_calls and unpriced_during(wanted)
     return {
         "unpriced": unpriced,
         "stats": stats,
         "total": now,
-        "agents": list(agents.items()),
+        "agents": list(found.groups.items()),
         "spend": spend,
     }
 

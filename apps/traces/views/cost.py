@@ -29,8 +29,8 @@ def _report(request: WorkspaceRequest, wanted: TraceFilter) -> Report:
 def cost(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     report, latency = _report(request, wanted), request.GET.get("latency", "")
     latency = latency if latency in PERCENTILES else "p95"
-    whole = report.over_time()
-    total, groups = Figures.sum(whole), report.groups(LISTED_GROUPS) if report.split else {}
+    found = report.breakdown(LISTED_GROUPS)
+    total, groups = Figures.sum(found.whole), found.groups
     metadata = sorted(key for key in selectors.recent_facets(wanted) if key.startswith(METADATA))
     splits = [key for key in (*SPLITS, *metadata) if is_on(request.actor, key)]
     context = filter_bar(request, wanted) | {
@@ -42,7 +42,7 @@ def cost(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
             (name, each, each.known_cost / (total.known_cost or 1)) for name, each in groups.items()
         ],
         "rest": total.less(list(groups.values())) if groups and not report.overlaps else None,
-        "charts": cost_charts(report, whole, list(groups), latency),
+        "charts": cost_charts(report, found, latency),
         "percentiles": PERCENTILES.items(),
         "latency": latency,
         "unpriced": total.unpriced_calls and selectors.unpriced_during(wanted),
