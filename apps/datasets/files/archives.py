@@ -32,7 +32,8 @@ class Archive:
         self.exact = {member_name(member): member for member in kept}
         self.members = {_key(name): member for name, member in self.exact.items()}
         tables = [name for name in self.members if name.endswith(TABLE_ENDINGS)]
-        top = [name for name in tables if name.count("/") == min(t.count("/") for t in tables)]
+        depth = min((name.count("/") for name in tables), default=0)
+        top = [name for name in tables if name.count("/") == depth]
         named = [name for name in tables if posixpath.basename(name).startswith("manifest.")]
         if len(found := named or top) != 1:
             raise ValidationError("A zip needs one table of tasks, named manifest.csv or the like.")

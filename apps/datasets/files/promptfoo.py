@@ -1,5 +1,6 @@
 """promptfoo's tests: their `vars` become inputs, and their assertions criteria."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -46,13 +47,14 @@ RUBRICS = ("grade", "llm-rubric", "model-graded-closedqa", "g-eval")
 def read_yaml(lines: Iterable[str]) -> Table:
     import yaml
 
-    text = ""
+    text = io.StringIO()
     for line in lines:
-        if len(text := text + line) > LARGEST_YAML:
+        text.write(line)
+        if text.tell() > LARGEST_YAML:
             raise ValidationError("A YAML file is limited to 16 MiB. Save the tests as JSONL.")
     try:
         # This loader leaves every value as the text that was typed.
-        document = _merged(yaml.load(text, yaml.BaseLoader), [MOST_YAML_VALUES])
+        document = _merged(yaml.load(text.getvalue(), yaml.BaseLoader), [MOST_YAML_VALUES])
     except (yaml.YAMLError, RecursionError) as error:
         raise ValidationError(f"This is not valid YAML: {excerpt(str(error), 300)}") from None
     return _tests(storable_json(document if isinstance(document, dict) else {"tests": document}))
