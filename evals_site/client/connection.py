@@ -82,19 +82,26 @@ class Server:
         given = urlencode({name: value for name, value in query.items() if value is not None})
         self._send("GET", f"/api/v1/evals{path}?{given}", into=into)
 
-    def walk(self, path: str, **query: Any) -> Iterator[Any]:
+    def walk(self, path: str, limit: int = 100, **query: Any) -> Iterator[Any]:
         while True:
-            page = self.get(path, **query)
+            page = self.get(path, limit=limit, **query)
             yield from page["items"]
             if page["nextCursor"] is None:
                 return
             query["cursor"] = page["nextCursor"]
 
     def write(self, path: str, method: str = "POST", /, **fields: Any) -> Any:
-        body = {name: value for name, value in fields.items() if value is not None}
+        return self._write(path, method, fields, is_paid=False)
+
+    def write_paid(self, path: str, /, **fields: Any) -> Any:
+        """For a request that calls models. If its reply is lost, it is not sent again."""
+        return self._write(path, "POST", fields, is_paid=True)
+
+    def _write(self, path: str, method: str, fields: Mapping[str, Any], *, is_paid: bool) -> Any:
+        body = json.dumps({name: value for name, value in fields.items() if value is not None})
         # With one key for every try, a repeat after a lost reply creates nothing twice.
         headers = {"Content-Type": "application/json", "Idempotency-Key": os.urandom(16).hex()}
-        return self._send(method, f"/api/v1/manage{path}", json.dumps(body).encode(), headers)
+        return self._send(method, f"/api/v1/manage{path}", body.encode(), headers, is_paid=is_paid)
 
     def replace(self, path: str, method: str, body: Mapping[str, Any]) -> Any:
         """Like `write`, but a null is sent, since it clears the field."""
@@ -129,12 +136,13 @@ class Server:
         body: bytes | IO[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
         into: IO[bytes] | None = None,
+        is_paid: bool = False,
     ) -> Any:
         url = self.origin + path
         sent = {"Authorization": f"Bearer {self._required('CONTEXT_API_KEY')}", **(headers or {})}
         if organization := self._variable("CONTEXT_ORG_ID"):
             sent["X-Organization-Id"] = quote(organization)
-        return self._request(method, url, sent, body, into)
+        return self._request(method, url, sent, body, into, is_paid)
 
     def _request(
         self,
@@ -143,9 +151,8 @@ class Server:
         sent: dict[str, str],
         body: bytes | IO[bytes] | None = None,
         into: IO[bytes] | None = None,
+        is_paid: bool = False,
     ) -> Any:
-        # A trial that lost its reply may have been paid for.
-        is_paid = url.endswith("/try")
         for tries in range(1, TRIES + 1):
             if body is not None and not isinstance(body, bytes):
                 body.seek(0)

@@ -1,11 +1,9 @@
 """`context evals`. It speaks HTTP only and imports no Django, so it starts at once."""
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 
 from evals_site.client.command import ClientError, Command, Outcome
 from evals_site.client.commands import COMMANDS, GROUPS
@@ -60,19 +58,18 @@ def run(arguments: Sequence[str] | None = None) -> int:
     command: Command = options.command
     from evals_site.client.connection import Server
     from evals_site.client.names import look_up_all
+    from evals_site.client.output import print_json
 
     try:
         look_up_all(server := Server(os.environ), options)
         result = command.action(server, options)
+        document, code = result if isinstance(result, Outcome) else (result, 0)
+        print_json(document)
     except ClientError as error:
         print(error, file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
-    document, code = result if isinstance(result, Outcome) else (result, 0)
-    with suppress(BrokenPipeError):  # Whoever was reading, such as `head`, has seen enough.
-        sys.stdout.buffer.write(json.dumps(document, indent=2, ensure_ascii=False).encode() + b"\n")
-        sys.stdout.flush()
     return code
 
 

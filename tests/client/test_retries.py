@@ -1,4 +1,7 @@
+import pytest
+
 from evals_site.client.connection import Server
+from evals_site.client.main import run
 from tests.support.model_server import Reply
 
 
@@ -12,3 +15,15 @@ def test_a_write_is_retried_under_one_idempotency_key(models, monkeypatch):
     server = Server({"CONTEXT_APP_ORIGIN": models.url, "CONTEXT_API_KEY": "key"})
     assert server.write("/datasets", name="Sums") == {"id": 1}
     assert (pauses[0], len({each.headers["idempotency-key"] for each in models.requests})) == (7, 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "given"),
+    [(["monitors", "try"], "{}"), (["criteria", "try", "--dataset", "0" * 32], "[{}]")],
+)
+def test_a_paid_trial_is_not_sent_twice(models, monkeypatch, tmp_path, command, given):
+    monkeypatch.setenv("CONTEXT_APP_ORIGIN", models.url)
+    monkeypatch.setenv("CONTEXT_API_KEY", "key")
+    models[""] = Reply("Down", 503)
+    (file := tmp_path / "given.json").write_text(given)
+    assert (run(["evals", *command, "--file", str(file)]), len(models.requests)) == (2, 1)

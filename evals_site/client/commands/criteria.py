@@ -63,7 +63,7 @@ def set_criteria(server: Server, options: Options) -> Any:
 )
 def try_criterion(server: Server, options: Options) -> Any:
     """Try one criterion on five tasks. No agent is asked, and nothing is saved."""
-    return server.write(
+    return server.write_paid(
         f"/datasets/{options.dataset}/criteria/try",
         definition=_only(options.file),
         judgeModel=options.judge_model,

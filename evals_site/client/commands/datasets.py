@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -204,7 +205,7 @@ def diff(server: Server, options: Options) -> Any:
     )
     first = server.get(path, **query)
     rest = server.walk(path, cursor=first["nextCursor"], **query) if first["nextCursor"] else ()
-    return first | {"items": [*first["items"], *rest], "nextCursor": None}
+    return first | {"items": chain(first["items"], rest), "nextCursor": None}
 
 
 @command("datasets discard", ID, example="DATASET_ID")

@@ -37,7 +37,7 @@ def list_feedback(server: Server, options: Options) -> Any:
         **server.scope(options.workspace),
     }
     if options.all:
-        return {"items": list(server.walk("/feedback", limit=100, **query)), "nextCursor": None}
+        return {"items": server.walk("/feedback", **query), "nextCursor": None}
     return server.get("/feedback", limit=options.limit, **query)
 
 

@@ -59,9 +59,7 @@ def list_items(server: Server, options: Options) -> Any:
     """List a dataset's tasks."""
     query = {"version": options.version, "query": options.query}
     metadata = options.metadata and json.dumps(options.metadata)
-    return list(
-        server.walk(f"/datasets/{options.dataset}/items", limit=100, metadata=metadata, **query)
-    )
+    return server.walk(f"/datasets/{options.dataset}/items", metadata=metadata, **query)
 
 
 @command("datasets items get", ID, example="TASK_ID")

@@ -68,7 +68,7 @@ def create_monitor(server: Server, options: Options) -> Any:
 @command("monitors try", FILE, WORKSPACE, example="--file monitor.json")
 def try_monitor(server: Server, options: Options) -> Any:
     """Grade a few recent requests without saving, and estimate the daily cost."""
-    return server.write("/monitors/try", **_as_new(server, options))
+    return server.write_paid("/monitors/try", **_as_new(server, options))
 
 
 @command(
@@ -135,7 +135,7 @@ def backfill(server: Server, options: Options) -> Any:
 def list_grades(server: Server, options: Options) -> Any:
     """List the sampled requests with their grades, newest first."""
     path = f"/monitors/{options.id}/grades"
-    return list(server.walk(path, limit=100, outcome=options.outcome, **_period(options)))
+    return server.walk(path, outcome=options.outcome, **_period(options))
 
 
 @command("monitors archive", ID, example="MONITOR_ID")

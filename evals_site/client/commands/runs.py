@@ -218,7 +218,7 @@ def compare_runs(server: Server, options: Options) -> Any:
     path = f"/runs/{options.id}/compare"
     found = server.get(path, baseline=options.baseline)
     for value, each in enumerate(found["comparisons"]):
-        query = {"baseline": options.baseline, "value": value, "limit": 100}
+        query = {"baseline": options.baseline, "value": value}
         for show in ("regressed", "improved"):
             most = min(each[show], 100 if options.tasks is None else max(options.tasks, 0))
             tasks = server.walk(f"{path}/tasks", show=show, **query)
@@ -241,7 +241,7 @@ def list_passes(server: Server, options: Options) -> Any:
 @command("runs suspects", ID, example="RUN_ID")
 def list_suspects(server: Server, options: Options) -> Any:
     """List the tasks that every value fails, or that always give a judge error."""
-    return list(server.walk(f"/runs/{options.id}/suspects"))
+    return server.walk(f"/runs/{options.id}/suspects")
 
 
 @command(
@@ -254,7 +254,7 @@ def list_suspects(server: Server, options: Options) -> Any:
 def list_attempts(server: Server, options: Options) -> Any:
     """List a run's answers and their grades."""
     wanted = {"outcome": options.outcome, "changedSincePass": options.changed_since_pass}
-    return list(server.walk(f"/runs/{options.id}/tasks", **wanted))
+    return server.walk(f"/runs/{options.id}/tasks", limit=50, **wanted)
 
 
 @command(

@@ -80,7 +80,7 @@ def scorecard_results(server: Server, options: Options) -> Any:
 def list_ratings(server: Server, options: Options) -> Any:
     """List every submitted rating, newest first."""
     path = f"/scorecards/{options.id}/ratings"
-    return list(server.walk(path, limit=100, **_query(server, options)))
+    return server.walk(path, **_query(server, options))
 
 
 @command("feedback schemas", example="")

@@ -3,6 +3,8 @@ from __future__ import annotations
 import argparse
 import json
 import re
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,11 +71,11 @@ def _page(server: Server, path: str, options: Options) -> Any:
     query = filter_fields(server, options) | {"cursor": options.cursor}
     if not options.all:
         return server.get(path, limit=options.limit, **query)
-    items = list(server.walk(path, limit=100, **query))
+    written = count()
     return {
-        "items": items,
+        "items": (row for row, _ in zip(server.walk(path, **query), written, strict=False)),
         "nextCursor": None,
-        "totalCount": len(items),
+        "totalCount": partial(next, written),
         "totalCountIsCapped": False,
     }
 
