@@ -11,8 +11,9 @@ from apps.agent_api.judges import METRICS
 from apps.agent_api.models import AgentDataset, EvaluationJob
 from apps.agents.models import Agent
 from apps.core.ids import new_id
+from apps.datasets import drafts
 from apps.datasets import services as datasets
-from apps.datasets.models import Dataset, Revision
+from apps.datasets.content import TaskContent
 from apps.datasets.selectors import draft_tasks
 from apps.runs.models import Attempt, Outcome, Run
 from apps.runs.selectors import batches
@@ -70,12 +71,11 @@ def _link_for(job: EvaluationJob, agent: Agent) -> AgentDataset:
 def _write(link: AgentDataset, run: Run) -> None:
     dataset = link.dataset
     datasets.lock(dataset)
-    datasets.retire(dataset, draft_tasks(dataset))
+    with drafts.changing(dataset):
+        drafts.retire(dataset, draft_tasks(dataset))
     # Not through an import, whose checks could refuse a row and so leave the job without results.
     for attempts in batches(run, range(1)):
-        Revision.objects.bulk_create(_row(dataset, attempt) for attempt in attempts)
-    dataset.last_position += run.task_count
-    dataset.save(update_fields=["last_position"])
+        drafts.append(dataset, list(map(_row, attempts)))
     # Nobody removed the rows that it replaces, so only the first version has an author.
     author = None if dataset.latest_version else run.started_by
     message = "Results of an evaluation job"
@@ -85,7 +85,7 @@ def _write(link: AgentDataset, run: Run) -> None:
     link.save()
 
 
-def _row(dataset: Dataset, attempt: Attempt) -> Revision:
+def _row(attempt: Attempt) -> TaskContent:
     task = attempt.revision
     blank = {name: empty for name, empty in BLANK_CONTEXT.items() if name not in task.context}
     outcome = {
@@ -93,11 +93,7 @@ def _row(dataset: Dataset, attempt: Attempt) -> Revision:
         "status": ROW_STATUS.get(attempt.outcome, "completed"),
         "results": _results(attempt),
     }
-    return Revision(
-        dataset=dataset,
-        task_id=new_id(),
-        position=dataset.last_position + attempt.task_number,
-        first_version=dataset.draft_version,
+    return TaskContent(
         key=task.key,
         earlier_messages=task.earlier_messages,
         prompt=task.prompt,

@@ -10,7 +10,6 @@ from apps.accounts.api_access import ApiRequest, idempotent, uploaded
 from apps.core import stored_files, uploads
 from apps.core.api import FILE, MAY_BE_CSV, Archived, OperationOut, Paged, router
 from apps.core.models import Upload
-from apps.core.paging import keyset_page
 from apps.datasets import (
     bulk_edits,
     exporting,
@@ -52,12 +51,12 @@ def get_dataset(request: ApiRequest, dataset_id: UUID) -> DatasetOut:
 def list_items(
     request: ApiRequest, dataset_id: UUID, query: Query[schemas.ItemQuery]
 ) -> Paged[ItemOut]:
+    """A search reads 10,000 tasks a request, so a short or empty page may not be the last."""
     dataset = _dataset(request, dataset_id)
     tasks = selectors.tasks_at(dataset, query.version)
-    tasks = tasks.filter(selectors.mentioning(query.query), selectors.with_metadata(query.metadata))
-    # By position alone, so that a task edited during a walk is not met twice.
-    page = keyset_page(
-        tasks, order=["position"], cursor=query.cursor, limit=query.limit, scope=dataset.id
+    wanted = selectors.mentioning(query.query) & selectors.with_metadata(query.metadata)
+    page = selectors.page_of(
+        tasks, wanted, cursor=query.cursor, limit=query.limit, scope=dataset.id
     )
     return Paged(items=[ItemOut.of(task) for task in page], next_cursor=page.next_cursor)
 

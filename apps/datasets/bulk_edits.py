@@ -7,10 +7,10 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models.expressions import RawSQL
 
-from apps.datasets import services
+from apps.datasets import drafts, services
+from apps.datasets.drafts import REVISIONS
 from apps.datasets.models import Dataset, RevisionQuerySet
 from apps.datasets.selectors import draft_tasks
-from apps.datasets.services import REVISIONS
 from apps.grading.definitions import name_key
 
 
@@ -18,7 +18,8 @@ from apps.grading.definitions import name_key
 def remove_tasks(*, dataset: Dataset, tasks: RevisionQuerySet) -> int:
     services.lock(dataset)
     count = tasks.count()
-    services.retire(dataset, tasks)
+    with drafts.changing(dataset, tasks):
+        drafts.retire(dataset, tasks)
     return count
 
 
@@ -59,8 +60,8 @@ def _rewrite(
     # A new id, as any edit gives, so that someone who has the task open is told.
     next_id = RawSQL(f"nextval(pg_get_serial_sequence('{REVISIONS}', 'id'))", [])
     unsaved = differing.filter(first_version=dataset.draft_version)
-    unsaved.update(id=next_id, **{column: RawSQL(changed, [argument])})
-    services.copy_revisions(saved, argument, into=dataset, **{column: changed})
-    saved.update(until_version=dataset.draft_version)
-    services.drop_reverted_edits(dataset)
+    with drafts.changing(dataset, differing):
+        unsaved.update(id=next_id, **{column: RawSQL(changed, [argument])})
+        drafts.copy_revisions(saved, argument, into=dataset, **{column: changed})
+        saved.update(until_version=dataset.draft_version)
     return count

@@ -1,20 +1,25 @@
 """Working with a dataset's versions: comparing, restoring and copying them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db import connection, transaction
+from django.db.models import Q
 from django.http import Http404
 
 from apps.accounts.models import User
-from apps.datasets import selectors, services
+from apps.core.keeping import kept
+from apps.datasets import drafts, selectors, services
 from apps.datasets.content import same_content
-from apps.datasets.models import Dataset, Revision, RevisionQuerySet, Version
-from apps.datasets.services import REVISIONS
+from apps.datasets.drafts import REVISIONS
+from apps.datasets.models import Counted, Dataset, Revision, RevisionQuerySet, Version
 from apps.grading.switches import check_may_save
 
+# `twin` is the same task as a given version has it.
+IS_TWIN = """twin.task_id = {}.task_id
+    AND twin.first_version <= %s AND coalesce(twin.until_version > %s, true)"""
 Pair = tuple[Revision | None, Revision | None]
 
 
@@ -26,30 +31,63 @@ class Difference:
     old: int
     new: int
 
-    def _only_in(self, number: int, other: int) -> RevisionQuerySet:
-        tasks = Revision.objects.filter(dataset=self.dataset).at(number)
-        absent = Q(first_version__gt=other) if other < number else Q(until_version__lte=other)
-        # A task that was changed and changed back has two revisions that say the same.
-        twin = f"""NOT EXISTS (SELECT FROM {REVISIONS} twin WHERE twin.task_id = {REVISIONS}.task_id
-            AND twin.first_version <= %s AND coalesce(twin.until_version > %s, true)
-            AND {same_content("twin", REVISIONS)})"""
-        return tasks.filter(absent).extra(where=[twin], params=[other, other])
+    @cached_property
+    def _saved(self) -> dict[int, Version]:
+        found = self.dataset.versions.filter(number__in=(self.old, self.new))
+        return {each.number: each for each in found}
 
-    def _present_in(self, number: int) -> Exists:
-        return Exists(Revision.objects.at(number).filter(task_id=OuterRef("task_id")))
+    def _revisions_only_in(self, number: int, other: int) -> RevisionQuerySet:
+        if number in (0, other):
+            return Revision.objects.none()
+        saved = self._saved.get(number)
+        tasks = saved.tasks() if saved else selectors.draft_tasks(self.dataset)
+        # Listed, since an index gives the tasks of a single version already in order.
+        between = range(min(number, other) + 1, max(number, other) + 1)
+        absent = Q(first_version__in=between) if other < number else Q(until_version__in=between)
+        return tasks.filter(absent)
+
+    def _only_in(self, number: int, other: int) -> RevisionQuerySet:
+        # A task that was changed and changed back has two revisions that say the same.
+        differs = f"""NOT EXISTS (SELECT FROM {REVISIONS} twin
+            WHERE {IS_TWIN.format(REVISIONS)} AND {same_content("twin", REVISIONS)})"""
+        return self._revisions_only_in(number, other).extra(where=[differs], params=[other, other])
+
+    def _size(self, number: int) -> int:
+        return number and selectors.size_at(self.dataset, number if number in self._saved else None)
 
     def counts(self) -> selectors.Changes:
-        after = self._only_in(self.new, self.old)
-        changed = after.filter(self._present_in(self.old)).count()
+        old, new = sorted((self.old, self.new))
+        growth = self._size(new) - self._size(old)
+        if new == old + 1:
+            step: Counted = self._saved.get(new, self.dataset)
+            added, changed = step.added, step.changed
+        elif old in (0, new):
+            added, changed = growth, 0
+        else:
+            edits = None if new in self._saved else self.dataset.edits
+            state = ("dataset difference", self.dataset.id, old, new, edits)
+            added, changed = kept(state, lambda: self._added_and_changed(old, new))
+        removed = added - growth
+        if self.new < self.old:
+            added, removed = removed, added
         return selectors.Changes(
-            added=after.count() - changed,
-            changed=changed,
-            removed=self._only_in(self.old, self.new).count() - changed,
-            criteria_changed=self.criteria(self.old) != self.criteria(self.new),
+            added, changed, removed, self.criteria(self.old) != self.criteria(self.new)
         )
 
+    def _added_and_changed(self, old: int, new: int) -> tuple[int, int]:
+        source, parameters = self._revisions_only_in(new, old).query.sql_with_params()
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"""SELECT count(*) - count(twin.id),
+                        count(twin.id) FILTER (WHERE NOT ({same_content("twin", "task")}))
+                    FROM ({source}) task LEFT JOIN {REVISIONS} twin ON {IS_TWIN.format("task")}""",
+                [*parameters, old, old],
+            )
+            added, changed = cursor.fetchone()
+        return added, changed
+
     def criteria(self, number: int) -> list[dict[str, Any]]:
-        saved = self.dataset.versions.filter(number=number).first()
+        saved = self._saved.get(number)
         return saved.criteria if saved else self.dataset.draft_criteria if number else []
 
     def pairs(self, *, after: int, limit: int) -> list[Pair]:
@@ -83,11 +121,11 @@ def restore(*, version: Version) -> None:
     if changes := selectors.unsaved_changes(dataset):
         raise ValidationError(f"Save or discard the unsaved changes first ({changes}).")
     check_may_save(version.criteria, before=dataset.draft_criteria)
-    services.retire(
-        dataset, selectors.draft_tasks(dataset).filter(first_version__gt=version.number)
-    )
-    services.copy_revisions(version.tasks().filter(until_version__isnull=False), into=dataset)
-    services.drop_reverted_edits(dataset)
+    with drafts.changing(dataset):
+        drafts.retire(
+            dataset, selectors.draft_tasks(dataset).filter(first_version__gt=version.number)
+        )
+        drafts.copy_revisions(version.tasks().filter(until_version__isnull=False), into=dataset)
     dataset.draft_criteria = version.criteria
     dataset.save(update_fields=["draft_criteria"])
 
@@ -103,7 +141,10 @@ def duplicate(*, dataset: Dataset, owner: User | None, name: str | None = None) 
     copy.draft_criteria, copy.last_position = dataset.draft_criteria, dataset.last_position
     copy.save()
     copy.workflows.add(*dataset.workflows.all())
-    services.copy_revisions(selectors.draft_tasks(dataset), into=copy, task_id="gen_random_uuid()")
+    with drafts.changing(copy):
+        drafts.copy_revisions(
+            selectors.draft_tasks(dataset), into=copy, task_id="gen_random_uuid()"
+        )
     if dataset.latest_version and not selectors.unsaved_changes(dataset):
         message = f"Copied from {dataset.name}, version {dataset.latest_version}"
         services.save_version(dataset=copy, author=owner, message=message)

@@ -1,26 +1,24 @@
 """Importing a file into a dataset's draft: all of it or none."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import IO, Any
+from typing import IO
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from apps.core.bulk import copy_rows
-from apps.core.ids import new_id
 from apps.core.text import counted
-from apps.datasets import selectors, services
+from apps.datasets import drafts, selectors, services
 from apps.datasets.content import FILE_SIDES, TaskContent, same_content
+from apps.datasets.drafts import COLUMNS, REVISIONS
 from apps.datasets.files.columns import ColumnChoice, Columns
 from apps.datasets.files.opening import open_file
 from apps.datasets.files.tasks import Check, TaskReader
 from apps.datasets.files.workbooks import SheetError
 from apps.datasets.models import Dataset, Revision
-from apps.datasets.services import COLUMNS, REVISIONS
 from apps.grading.switches import check_may_save
 
 # A replaced task keeps these, unless the file says something about them.
@@ -30,8 +28,6 @@ IS_CHANGED = IS_MATCHED.format("NOT same")
 PREVIEW_ROWS = 8
 CHECKED_IN_PREVIEW = 20_000
 REPORT_EVERY = 20_000
-
-_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -60,15 +56,14 @@ def import_tasks(*, dataset: Dataset, file: IO[bytes], options: Options) -> Impo
         services.lock(dataset)
         replaced = []
         if options.replace and dataset.last_position:
-            replaced = _replace(dataset, reader, options)
+            with drafts.changing(dataset):
+                replaced = _replace(dataset, reader, options)
         else:
-            copy_rows(Revision, COLUMNS, _rows(dataset, reader, options))
+            drafts.append(dataset, _reporting(reader, options))
     reader.refuse_if_bad(skips_bad_rows=options.skip_bad_rows)
     if "criteria" in reader.fields_given:
         for task in selectors.written_in_draft(dataset).exclude(criteria=[])[:1]:
             check_may_save(task.criteria)
-    dataset.last_position += reader.good_rows
-    dataset.save(update_fields=["last_position"])
     notes = reader.notes() + replaced
     notes += [f"Skipped: {problem}" for problem in reader.listed_problems()]
     return Imported(
@@ -76,21 +71,11 @@ def import_tasks(*, dataset: Dataset, file: IO[bytes], options: Options) -> Impo
     )
 
 
-def _rows(dataset: Dataset, reader: TaskReader, options: Options) -> Iterator[tuple[Any, ...]]:
-    dataset_id, version = str(dataset.id), dataset.draft_version
-    for position, task in enumerate(reader, dataset.last_position + 1):
+def _reporting(reader: TaskReader, options: Options) -> Iterator[TaskContent]:
+    for task in reader:
         if not reader.good_rows % REPORT_EVERY:
             options.report(reader.opened.share_read)
-        yield (
-            *(dataset_id, new_id(), position, version, task.prompt, task.golden, task.key),
-            _encode(task.earlier_messages) if task.earlier_messages else "[]",
-            _encode(task.context) if task.context else "{}",
-            _encode(task.metadata) if task.metadata else "{}",
-            _encode(task.criteria) if task.criteria else "[]",
-            _encode(task.input_files) if task.input_files else "[]",
-            _encode(task.expected_files) if task.expected_files else "[]",
-            None,
-        )
+        yield task
 
 
 def _replace(dataset: Dataset, reader: TaskReader, options: Options) -> list[str]:
@@ -105,7 +90,8 @@ def _replace(dataset: Dataset, reader: TaskReader, options: Options) -> list[str
                     SELECT {columns}, task_id AS id FROM {REVISIONS} LIMIT 0;
                 CREATE TEMPORARY TABLE matched (position int, old_id bigint, same bool)"""
         )
-        rows = ((*row, reader.task_id) for row in _rows(dataset, reader, options))
+        read = drafts.as_rows(dataset, _reporting(reader, options))
+        rows = ((*row, reader.task_id) for row in read)
         copy_rows(Revision, (*COLUMNS, "id"), rows, table="incoming")
         cursor.execute("ANALYZE incoming")
         # By an export's id, then the file's own, then the prompt. Twins pair off in order.
@@ -140,14 +126,13 @@ def _replace(dataset: Dataset, reader: TaskReader, options: Options) -> list[str
         # A skipped row cannot be matched, so any task that the file lacks may be that row's.
         notes = _losses(dataset, keeps_missing=bool(reader.bad_rows))
         outdated = IS_CHANGED if reader.bad_rows else f"NOT {IS_MATCHED.format('same')}"
-        services.retire(dataset, selectors.draft_tasks(dataset).extra(where=[outdated]))
+        drafts.retire(dataset, selectors.draft_tasks(dataset).extra(where=[outdated]))
         cursor.execute(
             f"""INSERT INTO {REVISIONS} ({columns}) SELECT {columns} FROM incoming
                 WHERE NOT EXISTS (
                     SELECT FROM matched WHERE same AND matched.position = incoming.position);
                 DROP TABLE incoming, matched"""
         )
-    services.drop_reverted_edits(dataset)
     return notes
 
 

@@ -8,14 +8,28 @@ from apps.core.messages import Message
 from apps.core.models import PublicModel
 from apps.workflows.models import Workflow
 
+COUNTS = ("added", "changed", "removed")
 
-class Dataset(WorkspaceModel):
+
+class Counted(models.Model):
+    """How the tasks of a version, or of a dataset's draft, differ from the version before."""
+
+    added = models.PositiveIntegerField(default=0)
+    changed = models.PositiveIntegerField(default=0)
+    removed = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        abstract = True
+
+
+class Dataset(WorkspaceModel, Counted):
     name = models.CharField(max_length=200)
     description = models.TextField(blank=True)
     owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     latest_version = models.PositiveIntegerField(default=0)
     draft_criteria = models.JSONField(default=list)
     last_position = models.PositiveIntegerField(default=0)
+    edits = models.PositiveBigIntegerField(default=0)  # Rises with every write to its tasks.
     # The name under which `context evals run` finds this dataset again.
     run_name = models.CharField(max_length=200, blank=True)
     archived_at = models.DateTimeField(null=True)
@@ -26,7 +40,7 @@ class Dataset(WorkspaceModel):
         return self.latest_version + 1
 
 
-class Version(PublicModel):
+class Version(PublicModel, Counted):
     """A saved state of a dataset. It never changes."""
 
     dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="versions")
@@ -35,6 +49,9 @@ class Version(PublicModel):
     author = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     criteria = models.JSONField()
     task_count = models.PositiveIntegerField()
+    # So that reading it need not step over the tasks that were removed before, or added since.
+    first_position = models.PositiveIntegerField(default=0)
+    last_position = models.PositiveIntegerField(default=2**31 - 1)
 
     class Meta:
         constraints = (
@@ -42,7 +59,9 @@ class Version(PublicModel):
         )
 
     def tasks(self) -> "RevisionQuerySet":
-        return Revision.objects.filter(dataset_id=self.dataset_id).at(self.number)
+        span = (self.first_position, self.last_position)
+        within = Revision.objects.filter(dataset_id=self.dataset_id, position__range=span)
+        return within.at(self.number)
 
 
 class RevisionQuerySet(models.QuerySet["Revision"]):
@@ -88,10 +107,23 @@ class Revision(models.Model):
             models.Index(
                 fields=["dataset"], name="revision_copied", condition=Q(origin__isnull=False)
             ),
-            models.Index(fields=["dataset", "position"], name="revision_order"),
-            models.Index(fields=["dataset", "first_version"], name="revision_added"),
             models.Index(
-                fields=["dataset", "until_version"],
+                fields=["dataset"],
+                name="revision_own_criteria",
+                condition=Q(until_version=None) & ~Q(criteria=[]),
+            ),
+            models.Index(
+                fields=["dataset"], name="revision_expects_files", condition=~Q(expected_files=[])
+            ),
+            models.Index(fields=["dataset", "position"], name="revision_order"),
+            models.Index(
+                fields=["dataset", "position"],
+                name="revision_current",
+                condition=Q(until_version=None),
+            ),
+            models.Index(fields=["dataset", "first_version", "position"], name="revision_added"),
+            models.Index(
+                fields=["dataset", "until_version", "position"],
                 name="revision_retired",
                 condition=Q(until_version__isnull=False),
             ),

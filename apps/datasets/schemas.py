@@ -67,7 +67,7 @@ class DatasetOut(DatasetRow):
         changes = selectors.unsaved_changes(dataset)
         return cls(
             **cls.fields_of(dataset, dataset.workspace.organization_id),
-            task_count=selectors.draft_tasks(dataset).count(),
+            task_count=changes.task_count,
             criteria=dataset.draft_criteria,
             has_unsaved_changes=bool(changes),
             unsaved=UnsavedChanges.model_validate(changes),

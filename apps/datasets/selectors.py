@@ -1,17 +1,17 @@
 import hashlib
 import json
+import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from uuid import UUID
 
 from django.db import connection
 from django.db.models import (
     Count,
-    Exists,
     Func,
-    Max,
     OuterRef,
     Q,
     QuerySet,
@@ -25,12 +25,15 @@ from django.http import Http404
 from django.shortcuts import get_object_or_404
 
 from apps.accounts.models import Workspace, WorkspaceQuerySet
+from apps.core.paging import PAGE_SIZE, Page, keyset_page
 from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset, Revision, RevisionQuerySet, Version
 
-TASK_ORDER = ("position", "id")
 WALKED_AT_ONCE = 200
 SAMPLED = 300
+# An index of the tasks' words would slow every import, so a request reads only so many.
+READ_AT_ONCE = 10_000
+SAMPLED_FOR_VALUES = 2000
 
 
 def datasets(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet[Dataset]:
@@ -68,15 +71,29 @@ def mentioning(words: str, prefix: str = "") -> Q:
     return found
 
 
+def page_of(
+    tasks: RevisionQuerySet, wanted: Q, *, cursor: str | None, limit: int = PAGE_SIZE, scope: UUID
+) -> Page[Revision]:
+    """In a large dataset, a page of matches may be short or empty and yet not the last."""
+    # By position alone, so that a task edited during a walk is not met twice.
+    paged = partial(keyset_page, order=["position"], scope=scope)
+    if wanted and (ahead := paged(tasks, cursor=cursor, limit=1).items):
+        positions = tasks.order_by("position").values_list("position", flat=True)
+        for last in positions.filter(position__gte=ahead[0].position)[READ_AT_ONCE - 1 :][:1]:
+            page = paged(tasks.filter(wanted, position__lte=last), cursor=cursor, limit=limit)
+            beyond = paged(tasks.filter(position__gte=last), limit=1).next_cursor
+            return Page(page.items, page.next_cursor or beyond)
+    return paged(tasks.filter(wanted), cursor=cursor, limit=limit)
+
+
 @dataclass(frozen=True)
 class Changes:
-    """What the draft has that the latest version does not."""
+    """What one version, or the draft, has that another does not."""
 
     added: int
     changed: int
     removed: int
     criteria_changed: bool
-    stamp: str = ""  # Differs after any further edit.
 
     def __bool__(self) -> bool:
         return bool(self.added or self.changed or self.removed or self.criteria_changed)
@@ -87,18 +104,22 @@ class Changes:
         return ", ".join(parts + ["criteria changed"] * self.criteria_changed)
 
 
-def unsaved_changes(dataset: Dataset) -> Changes:
-    written, retired = written_in_draft(dataset), retired_in_draft(dataset)
-    changed = retired.filter(Exists(written.filter(task_id=OuterRef("task_id")))).count()
+@dataclass(frozen=True)
+class Unsaved(Changes):
+    task_count: int  # Of the whole draft.
+    stamp: str  # Differs after any further edit.
+
+
+def unsaved_changes(dataset: Dataset) -> Unsaved:
     saved = latest_version(dataset)
-    totals, gone = written.aggregate(count=Count("*"), last=Max("id")), retired.count()
-    state = (dataset.latest_version, totals, gone, dataset.draft_criteria)
-    return Changes(
-        stamp=hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()[:16],
-        added=totals["count"] - changed,
-        changed=changed,
-        removed=gone - changed,
+    state = (dataset.latest_version, dataset.edits, dataset.draft_criteria)
+    return Unsaved(
+        added=dataset.added,
+        changed=dataset.changed,
+        removed=dataset.removed,
         criteria_changed=dataset.draft_criteria != (saved.criteria if saved else []),
+        task_count=(saved.task_count if saved else 0) + dataset.added - dataset.removed,
+        stamp=hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()[:16],
     )
 
 
@@ -117,6 +138,12 @@ def tasks_at(dataset: Dataset, version: int | None) -> RevisionQuerySet:
         if version
         else draft_tasks(dataset)
     )
+
+
+def size_at(dataset: Dataset, version: int | None) -> int:
+    if version:
+        return get_object_or_404(dataset.versions, number=version).task_count
+    return unsaved_changes(dataset).task_count
 
 
 def walk(tasks: RevisionQuerySet) -> Iterator[tuple[UUID, TaskContent]]:
@@ -168,6 +195,19 @@ def sampled_keys(tasks: RevisionQuerySet) -> list[str]:
     """Of the first and the last tasks, which is quick at any size."""
     ends = (tasks.order_by(order)[:SAMPLED] for order in ("position", "-position"))
     return list(dict.fromkeys(key for end in ends for key in metadata_keys(end)))
+
+
+def span_of(tasks: RevisionQuerySet) -> tuple[int, int]:
+    """The first position and the last. On old statistics, MIN and MAX would read every task."""
+    positions = tasks.values_list("position", flat=True)
+    return positions.earliest("position"), positions.latest("position")
+
+
+def sample_of(tasks: RevisionQuerySet) -> RevisionQuerySet:
+    """From all over, since files are often sorted. The same each time."""
+    first, last = span_of(tasks)
+    positions = random.Random(0).choices(range(first, last + 1), k=SAMPLED_FOR_VALUES)
+    return tasks.filter(position__any=positions)
 
 
 def metadata_values(tasks: RevisionQuerySet, key: str) -> list[tuple[str, int]]:

@@ -4,22 +4,18 @@ from collections.abc import Callable, Iterable
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from apps.accounts import audit
 from apps.accounts.actors import Actor
 from apps.accounts.models import User, Workspace
-from apps.core.ids import new_id
-from apps.datasets import expected_files, selectors
-from apps.datasets.content import FILE_SIDES, TaskContent, check_files, key_of, same_content
-from apps.datasets.models import Dataset, Revision, RevisionQuerySet, Version
+from apps.datasets import drafts, expected_files, selectors
+from apps.datasets.content import FILE_SIDES, TaskContent, check_files, key_of
+from apps.datasets.models import COUNTS, Dataset, Revision, Version
 from apps.grading.definitions import Definition, as_stored, name_key, parse_definitions
 from apps.grading.switches import check_may_save
 from apps.workflows.models import Workflow
-
-REVISIONS = Revision._meta.db_table
-COLUMNS = ("dataset_id", "task_id", "position", "first_version", *TaskContent._fields)
 
 
 class EditConflictError(ValidationError):
@@ -71,7 +67,7 @@ def delete_dataset(*, actor: Actor, dataset: Dataset) -> None:
     """With every version. Only for one that no run has used."""
     before = {"id": dataset.id, "versions": dataset.latest_version}
     audit.record(actor, "dataset.deleted", dataset.name, before=before)
-    _delete_unused(Revision.objects.filter(dataset=dataset))
+    drafts.delete_unused(Revision.objects.filter(dataset=dataset))
     dataset.delete()
 
 
@@ -79,91 +75,48 @@ def delete_dataset(*, actor: Actor, dataset: Dataset) -> None:
 def add_task(*, dataset: Dataset, content: TaskContent) -> Revision:
     check_may_save(content.criteria)
     lock(dataset)
-    dataset.last_position += 1
-    dataset.save(update_fields=["last_position"])
-    return _write(dataset, new_id(), dataset.last_position, content)
+    drafts.append(dataset, [_checked(dataset, content)])
+    return selectors.written_in_draft(dataset).get(position=dataset.last_position)
 
 
 @transaction.atomic
 def edit_task(*, task: Revision, content: TaskContent, seen_revision: int) -> Revision:
     dataset = task.dataset
     lock(dataset)
-    current = selectors.draft_tasks(dataset).filter(task_id=task.task_id)
+    current = Revision.objects.filter(task_id=task.task_id).current()
     if not current.filter(id=seen_revision).exists():
         raise EditConflictError
     check_may_save(content.criteria, before=task.criteria)
-    retire(dataset, current)
-    _write(dataset, task.task_id, task.position, content)
-    drop_reverted_edits(dataset)
+    with drafts.changing(dataset, current):
+        drafts.retire(dataset, current)
+        Revision.objects.create(
+            dataset=dataset,
+            task_id=task.task_id,
+            position=task.position,
+            first_version=dataset.draft_version,
+            **_checked(dataset, content)._asdict(),
+        )
     return current.get()
 
 
 @transaction.atomic
 def remove_task(*, task: Revision, seen_revision: int) -> None:
     lock(task.dataset)
-    current = selectors.draft_tasks(task.dataset).filter(task_id=task.task_id)
+    current = Revision.objects.filter(task_id=task.task_id).current()
     if current.exclude(id=seen_revision).exists():
         raise ValidationError("Someone else has just changed this task. Look at it again first.")
-    retire(task.dataset, current)
+    with drafts.changing(task.dataset, current):
+        drafts.retire(task.dataset, current)
 
 
-def _write(dataset: Dataset, task_id: UUID, position: int, content: TaskContent) -> Revision:
+def _checked(dataset: Dataset, content: TaskContent) -> TaskContent:
     if not content.prompt.strip():
         raise ValidationError({"prompt": "A task needs a prompt."})
     for side in FILE_SIDES:
         check_files(getattr(content, side))
     if content.expected_files:
         expected_files.check_task(content.prompt, [*dataset.draft_criteria, *content.criteria])
-    content = content._replace(key=key_of(content.metadata), golden=content.golden or None)
-    return Revision.objects.create(
-        dataset=dataset,
-        task_id=task_id,
-        position=position,
-        first_version=dataset.draft_version,
-        **content._asdict(),
-    )
-
-
-def copy_revisions(
-    revisions: RevisionQuerySet, *parameters: str, into: Dataset, **changed: str
-) -> None:
-    """Writes them to a draft. `changed` gives some columns SQL that takes the `parameters`."""
-    changed |= {"dataset_id": f"'{into.id}'", "first_version": str(into.draft_version)}
-    source, own = revisions.query.sql_with_params()
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""INSERT INTO {REVISIONS} ({", ".join(COLUMNS)})
-                SELECT {", ".join(changed.get(name, name) for name in COLUMNS)}
-                FROM ({source}) copied""",
-            [*parameters, *own],
-        )
-
-
-def retire(dataset: Dataset, current: RevisionQuerySet) -> None:
-    """Takes revisions out of the draft. Saved ones stay, for the versions that hold them."""
-    _delete_unused(current.filter(first_version=dataset.draft_version))
-    current.update(until_version=dataset.draft_version)
-
-
-def _delete_unused(revisions: RevisionQuerySet) -> None:
-    # Nothing points at these, so Django need not load each one to look.
-    revisions._raw_delete(revisions.db)
-
-
-def drop_reverted_edits(dataset: Dataset) -> None:
-    """A task edited back to what was saved has not changed."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""WITH reverted AS (
-                    DELETE FROM {REVISIONS} new USING {REVISIONS} old
-                    WHERE old.dataset_id = %(dataset)s AND old.until_version = %(draft)s
-                      AND new.task_id = old.task_id AND new.first_version = %(draft)s
-                      AND {same_content("new", "old")}
-                    RETURNING old.id)
-                UPDATE {REVISIONS} SET until_version = NULL
-                WHERE id IN (SELECT id FROM reverted)""",
-            {"dataset": dataset.id, "draft": dataset.draft_version},
-        )
+    return content._replace(key=key_of(content.metadata), golden=content.golden or None)
 
 
 @transaction.atomic
@@ -210,26 +163,31 @@ def change_task(
 def save_version(*, dataset: Dataset, author: User | None, message: str = "") -> Version:
     """Saves the draft. With nothing to save, it returns the latest version."""
     lock(dataset)
-    latest = selectors.latest_version(dataset)
-    if latest and not selectors.unsaved_changes(dataset):
+    latest, changes = selectors.latest_version(dataset), selectors.unsaved_changes(dataset)
+    if latest and not changes:
         return latest
-    task_count = selectors.draft_tasks(dataset).count()
-    if not task_count:
+    if not changes.task_count:
         raise ValidationError("Add a task before you save this dataset.")
-    expected_files.check_tasks(selectors.draft_tasks(dataset), dataset.draft_criteria)
-    if author and (removed := selectors.unsaved_changes(dataset).removed):
-        counts = {"tasks": removed, "version": dataset.draft_version}
+    tasks = selectors.draft_tasks(dataset)
+    expected_files.check_tasks(tasks, dataset.draft_criteria)
+    if author and changes.removed:
+        counts = {"tasks": changes.removed, "version": dataset.draft_version}
         audit.record_for(
             dataset.workspace.organization_id, author.email, "tasks.removed", dataset.name, **counts
         )
+    first, last = selectors.span_of(tasks)
     dataset.latest_version += 1
-    dataset.save(update_fields=["latest_version"])
+    dataset.added = dataset.changed = dataset.removed = 0
+    dataset.save(update_fields=["latest_version", *COUNTS])
     return dataset.versions.create(
         number=dataset.latest_version,
         message=message,
         author=author,
         criteria=dataset.draft_criteria,
-        task_count=task_count,
+        task_count=changes.task_count,
+        first_position=first,
+        last_position=last,
+        **{name: getattr(changes, name) for name in COUNTS},
     )
 
 
@@ -243,8 +201,9 @@ def discard_draft(*, actor: Actor, dataset: Dataset, seen: str | None = None) ->
                 "The draft has changed since you saw it. Review it, then discard again."
             )
         audit.record(actor, "draft.discarded", dataset.name, before={"unsaved": str(changes)})
-    _delete_unused(selectors.written_in_draft(dataset))
-    selectors.retired_in_draft(dataset).update(until_version=None)
+    with drafts.changing(dataset):
+        drafts.delete_unused(selectors.written_in_draft(dataset))
+        selectors.retired_in_draft(dataset).update(until_version=None)
     latest = selectors.latest_version(dataset)
     dataset.draft_criteria = latest.criteria if latest else []
     dataset.save(update_fields=["draft_criteria"])

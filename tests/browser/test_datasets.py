@@ -70,3 +70,18 @@ def test_a_runs_results_are_split_by_metadata(visit):
     expect(page.get_by_role("link", name="topic=Late returns")).to_be_visible()
     expect(page.locator("#split")).to_contain_text("Damaged goods")
     engineer.check_page("run-split")
+
+
+def test_a_search_goes_on_to_the_end_of_a_large_dataset(visit, live):
+    prompts = (f"Task {n}{' needle' * (n in (7, 20_500))}" for n in range(21_000))
+    live.evals(
+        "datasets", "import", "-", "--name", "Haystack", stdin="prompt\n" + "\n".join(prompts)
+    )
+    engineer = visit()
+    page = engineer.sign_in()
+    engineer.follow("Datasets", exact=True)
+    engineer.follow("Haystack")
+    page.get_by_label("Search tasks").fill("needle")
+    expect(page.locator("#task-rows tr")).to_contain_text(["Task 7 needle", "Task 20500 needle"])
+    expect(page.locator("#task-rows tr")).to_have_count(2)
+    engineer.check_page("long-search")

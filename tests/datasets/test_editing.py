@@ -20,6 +20,11 @@ def prompts(tasks):
     return [task.prompt for task in tasks.order_by("position")]
 
 
+def unsaved(dataset):
+    dataset.refresh_from_db()
+    return str(selectors.unsaved_changes(dataset))
+
+
 def test_edits_stay_in_the_draft_until_saved(pages, workspace):
     dataset = make_dataset(workspace)
     first, second, _ = dataset.revisions.order_by("position")
@@ -38,9 +43,9 @@ def test_discarding_or_undoing_an_edit_leaves_nothing_unsaved(pages, workspace):
     task = dataset.revisions.earliest("id")
     edit(pages, workspace, task, prompt="Changed")
     edit(pages, workspace, selectors.get_task(workspace, task.task_id), prompt=task.prompt)
-    assert not selectors.unsaved_changes(dataset)
+    assert not unsaved(dataset)
     edit(pages, workspace, task, prompt="Changed")
-    assert selectors.unsaved_changes(dataset)
+    assert unsaved(dataset) == "1 changed"
     pages.post(url("discard", workspace, dataset.id))
     assert selectors.get_task(workspace, task.task_id) == task
 
@@ -119,9 +124,9 @@ def test_tasks_are_filtered_and_edited_together_by_metadata(pages, api, workspac
     pages.post(f"{bulk}?m=topic=y", {"action": "set", "key": "topic", "value": "z"})
     assert (found("topic=z"), found("topic=z", version=1)) == (["1", "3"], [])
     pages.post(bulk, {"action": "remove", "task": [dataset.revisions.earliest("id").task_id]})
-    assert str(selectors.unsaved_changes(dataset)) == "2 changed, 1 removed"
+    assert unsaved(dataset) == "2 changed, 1 removed"
     pages.post(bulk, {"action": "set", "key": "topic", "value": "x"})
-    assert str(selectors.unsaved_changes(dataset)) == "1 removed"
+    assert unsaved(dataset) == "1 removed"
 
 
 def test_saving_one_edit_copies_no_other_task(pages, workspace):

@@ -150,6 +150,15 @@ def state(tasks):
     return dict(selectors.walk(tasks))
 
 
+def counts_between(old, new):
+    changed = sum(old[id] != new[id] for id in old.keys() & new)
+    return len(new.keys() - old), changed, len(old.keys() - new)
+
+
+def counts_in(reply):
+    return reply["added"], reply["changed"], reply["removed"]
+
+
 def apply(step, number, dataset, actor):
     draft = selectors.draft_tasks(dataset).order_by("position")
     task = draft[number % draft.count()] if draft.exists() else None
@@ -215,6 +224,10 @@ def test_no_edits_alter_a_saved_version_or_an_old_run(api, owner, workspace, mod
             with suppress(ValidationError), transaction.atomic():
                 apply(each, number, dataset, actor_for(owner))
             dataset.refresh_from_db()
+            latest, draft = selectors.latest_version(dataset), state(selectors.draft_tasks(dataset))
+            shown = api.get(f"/datasets/{dataset.id}")
+            assert shown["taskCount"] == len(draft)
+            assert counts_in(shown["unsaved"]) == counts_between(state(latest.tasks()), draft)
         for version in dataset.versions.all():
             now = state(version.tasks()), version.criteria
             assert saved.setdefault(version.number, now) == now
@@ -231,10 +244,6 @@ def test_no_edits_alter_a_saved_version_or_an_old_run(api, owner, workspace, mod
     ):
         query = dict(zip(("from", "to"), numbers, strict=True))
         diff = api.get(f"/datasets/{dataset.id}/diff", **query)
-        counts = (
-            len(new.keys() - old),
-            sum(old[id] != new[id] for id in old.keys() & new),
-            len(old.keys() - new),
-        )
-        assert (diff["added"], diff["changed"], diff["removed"]) == counts
+        counts = counts_between(old, new)
+        assert counts_in(diff) == counts
         assert len(api.walk(f"/datasets/{dataset.id}/diff", limit=2, **query)) == sum(counts)

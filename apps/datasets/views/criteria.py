@@ -53,9 +53,11 @@ def _back(request: WorkspaceRequest, dataset: Dataset, task: Revision | None) ->
 @require_GET
 def criterion_list(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
     dataset = get_dataset(request, dataset_id)
+    with_own = selectors.draft_tasks(dataset).exclude(criteria=[])
     context = {
         "criteria": parse_definitions(dataset.draft_criteria),
-        "tasks_with_own": selectors.draft_tasks(dataset).exclude(criteria=[]).count(),
+        "tasks_with_own": with_own[: selectors.READ_AT_ONCE].count(),
+        "most_counted": selectors.READ_AT_ONCE,
     }
     return render(request, "datasets/criteria.html", frame(dataset) | context)
 

@@ -27,7 +27,6 @@ def frame(dataset: Dataset) -> dict[str, Any]:
         "dataset": dataset,
         "workflows": lambda: tagging.workflows_of(dataset),
         "changes": selectors.unsaved_changes(dataset),
-        "task_count": selectors.draft_tasks(dataset).count(),
     }
 
 

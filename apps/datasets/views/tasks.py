@@ -1,8 +1,10 @@
+from functools import cache
 from urllib.parse import urlencode
 from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import ValidationError
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
@@ -12,11 +14,11 @@ from apps.accounts.models import Capability
 from apps.core import stored_files
 from apps.core.forms import errors_as_messages, errors_on, posted
 from apps.core.pages import go_to, query_number, render_page
-from apps.core.paging import keyset_page
+from apps.core.paging import PAGE_SIZE
 from apps.core.text import counted
 from apps.datasets import bulk_edits, selectors, services
 from apps.datasets.forms import BulkEditForm, TaskForm
-from apps.datasets.models import Dataset, Revision, RevisionQuerySet
+from apps.datasets.models import Dataset, Revision
 from apps.datasets.views.datasets import frame, get_dataset
 from apps.grading.definitions import parse_definitions
 
@@ -26,32 +28,42 @@ from apps.grading.definitions import parse_definitions
 def task_list(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
     dataset, version = get_dataset(request, dataset_id), query_number(request, "version")
     tasks = selectors.tasks_at(dataset, version)
+    is_large = selectors.size_at(dataset, version) > selectors.READ_AT_ONCE
     if "values_of" in request.GET:
-        key = request.GET["values_of"]
+        key, among = request.GET["values_of"], selectors.sample_of(tasks) if is_large else tasks
         values = [
             (value, count, _link(request, [*request.GET.getlist("m"), f"{key}={value}"]))
-            for value, count in selectors.metadata_values(tasks, key)
+            for value, count in selectors.metadata_values(among, key)
         ]
-        return render(request, "datasets/tasks.html#values", {"values": values})
-    conditions = request.GET.getlist("m")
-    found = _matching(request, tasks)
+        sampled = is_large and among.count()
+        return render(request, "datasets/tasks.html#values", {"values": values, "sampled": sampled})
+    conditions, wanted = request.GET.getlist("m"), _wanted(request)
+    # A search of a large dataset fills its page over several requests.
+    shown = min(query_number(request, "shown"), PAGE_SIZE - 1)
+    page = selectors.page_of(
+        tasks, wanted, cursor=request.GET.get("cursor"), limit=PAGE_SIZE - shown, scope=dataset.id
+    )
+    shown += len(page)
     context = frame(dataset) | {
-        "page": keyset_page(found, order=selectors.TASK_ORDER, cursor=request.GET.get("cursor")),
+        "page": page,
+        "shown": shown,
+        "is_searching": page.next_cursor and shown < PAGE_SIZE,
         "version": version,
-        "keys": selectors.sampled_keys(tasks),
+        "keys": cache(lambda: selectors.sampled_keys(tasks)),
         "conditions": [
             (each, _link(request, [other for other in conditions if other != each]))
             for each in conditions
         ],
-        "is_filtered": bool(conditions or request.GET.get("q")),
-        "matching": found.count,
+        "is_filtered": bool(wanted),
+        "is_large": is_large,
+        "matching": tasks.filter(wanted).count,
     }
-    return render_page(request, "datasets/tasks.html", context, "results")
+    return render_page(request, "datasets/tasks.html", context, "results", "rest")
 
 
-def _matching(request: WorkspaceRequest, tasks: RevisionQuerySet) -> RevisionQuerySet:
+def _wanted(request: WorkspaceRequest) -> Q:
     words, conditions = request.GET.get("q", ""), request.GET.getlist("m")
-    return tasks.filter(selectors.mentioning(words), selectors.with_metadata(conditions))
+    return selectors.mentioning(words) & selectors.with_metadata(conditions)
 
 
 def _link(request: WorkspaceRequest, conditions: list[str]) -> str:
@@ -64,7 +76,7 @@ def _link(request: WorkspaceRequest, conditions: list[str]) -> str:
 def bulk_edit(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
     """Changes the ticked tasks, or with none ticked, all that the address's filters find."""
     dataset, form = get_dataset(request, dataset_id), BulkEditForm(request.POST)
-    tasks = _matching(request, selectors.draft_tasks(dataset))
+    tasks = selectors.draft_tasks(dataset).filter(_wanted(request))
     with errors_as_messages(request):
         if not form.is_valid():
             raise ValidationError(
