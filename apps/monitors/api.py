@@ -62,7 +62,7 @@ def get_monitor_results(
 ) -> schemas.MonitorResultsOut:
     """Of all time, unless a period is given."""
     monitor = _find(request, monitor_id)
-    figures, criteria = Figures(selectors.results([monitor], *query.ends())), criteria_of(monitor)
+    figures, criteria = Figures(monitor, query.ends()), criteria_of(monitor)
     total, reach = figures.total, Reach.of(request.auth, monitor.workspace)
     return schemas.MonitorResultsOut(
         monitor_id=monitor.id,

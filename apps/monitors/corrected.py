@@ -5,20 +5,21 @@ from collections.abc import Sequence
 
 from django.db.models import Exists, OuterRef, Q
 
+from apps.core.keeping import kept_briefly
+from apps.core.subqueries import select_from
 from apps.feedback.calibration import Study, calibrations, random_confusion
 from apps.feedback.corrected_rates import Decided, correct
 from apps.grading.definitions import Definition, Judge
 from apps.grading.statistics.confusion import Confusion
 from apps.grading.statistics.correction import FEWEST_RATED, Judged
-from apps.monitors.figures import Figures, select_from
+from apps.monitors.figures import WITH_GRADES, Figures, patterns_in
 from apps.monitors.models import Monitor
 from apps.monitors.schemas import JudgeCorrection
 from apps.traces.reach import Reach
 
 # The judge decides a request that would pass with its full score and fail with none.
-VERDICTS = """
-    SELECT CASE WHEN turn_id = ANY(%s) THEN turn_id END, state, verdict, count(*)
-    FROM result, LATERAL (
+VERDICT = """
+    LATERAL (
         SELECT CASE
             WHEN sum(weight * CASE WHEN is_judge THEN 1 ELSE score END) >= mark * sum(weight)
                 AND sum(weight * CASE WHEN is_judge THEN 0 ELSE score END) < mark * sum(weight)
@@ -27,7 +28,9 @@ VERDICTS = """
                 AS grade(weight float, score float, passed bool, fingerprint text),
             LATERAL (SELECT fingerprint = %s AS is_judge, %s::float - 1e-9 AS mark) terms
         GROUP BY mark
-    ) judged GROUP BY 1, 2, 3"""
+    ) judged"""
+TOTALS = f"SELECT state, verdict, sum(alike)::bigint FROM {WITH_GRADES}, {VERDICT} GROUP BY 1, 2"
+DECIDED = f"SELECT turn_id, verdict FROM result, {VERDICT} WHERE verdict IS NOT NULL"
 
 
 def corrected(
@@ -54,16 +57,20 @@ def corrected(
 
 
 def _decided(monitor: Monitor, figures: Figures, study: Study) -> Decided | None:
-    rated = {each.subject.turn_id: each for each in study.rated}
-    rows = figures.graded.values("turn_id", "state", "grades")
-    terms = (list(rated), study.calibration.fingerprint, monitor.pass_mark)
+    terms = (study.calibration.fingerprint, monitor.pass_mark)
     counts: Counter[bool | str] = Counter()
-    pairs = []
-    for turn_id, state, verdict, count in select_from(rows, VERDICTS, *terms):
+    for state, verdict, count in kept_briefly(
+        (figures.state, terms), lambda: select_from(patterns_in(figures.graded), TOTALS, *terms)
+    ):
         counts[state if verdict is None else verdict] += count
-        if turn_id and verdict is not None and (people := rated[turn_id].passed) is not None:
-            pairs.append((rated[turn_id].unit, verdict, people))
     if not (answers := counts[True] + counts[False]):
         return None
+    rated = {each.subject.turn_id: each for each in study.rated}
+    rows = figures.graded.filter(turn_id__any=list(rated)).values("turn_id", "grades")
+    pairs = [
+        (rated[turn_id].unit, verdict, people)
+        for turn_id, verdict in select_from(rows, DECIDED, *terms)
+        if (people := rated[turn_id].passed) is not None
+    ]
     sizes = (counts[each] * figures.total.worth for each in (True, False, "passed", "failed"))
     return Decided(answers, Judged(*sizes), Confusion.of(pairs))

@@ -8,11 +8,13 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
-from django.db.models import Count, F, QuerySet, Sum
+from django.db.models import Count, Min, QuerySet, Sum
 
+from apps.core.keeping import kept_briefly
+from apps.core.subqueries import select_from
 from apps.grading.statistics.intervals import Interval, wilson
-from apps.monitors.models import Result
+from apps.monitors import selectors
+from apps.monitors.models import Monitor, Result
 from apps.monitors.schemas import CriterionRate
 from apps.monitors.selectors import GRADED
 from apps.traces.spans import sum_known
@@ -25,21 +27,21 @@ COUNTS = f"""
 WORTH = f"""
     SELECT bucket, sum(size) / sum(size * size) FROM (
         SELECT bucket, count(*)::float AS size
-        FROM (SELECT {BUCKET} AS bucket, session FROM result) placed
-        GROUP BY GROUPING SETS ((session, bucket), (session))
+        FROM (SELECT {BUCKET} AS bucket, session_id FROM result) placed
+        GROUP BY GROUPING SETS ((session_id, bucket), (session_id))
     ) chat GROUP BY bucket"""
-CRITERIA = """
-    SELECT grade ->> 'name', (grade -> 'passed' = 'true'), grade -> 'passed' = 'null', count(*),
-        sum((grade ->> 'score')::float)
-    FROM result, jsonb_array_elements(grades) grade GROUP BY 1, 2, 3"""
+# For the rows of `patterns_in`.
+WITH_GRADES = f"result JOIN {Result._meta.db_table} stored ON stored.id = example"
+CRITERIA = f"""
+    SELECT grade ->> 'name', (grade -> 'passed' = 'true'), grade -> 'passed' = 'null',
+        sum(alike)::bigint, sum((grade ->> 'score')::float * alike)
+    FROM {WITH_GRADES}, jsonb_array_elements(grades) grade GROUP BY 1, 2, 3"""
 
 
-def select_from(results: QuerySet[Any], query: str, *values: Any) -> list[Any]:
-    """Runs SQL in which `result` stands for these rows."""
-    source, parameters = results.query.sql_with_params()
-    with connection.cursor() as cursor:
-        cursor.execute(f"WITH result AS ({source}) {query}", [*parameters, *values])
-        return list(cursor.fetchall())
+def patterns_in(results: QuerySet[Result]) -> QuerySet[Any]:
+    """An `example` of each way that they were graded, and how many are `alike`."""
+    groups = results.values("state", "pattern").annotate(example=Min("id"), alike=Count("*"))
+    return groups.values("example", "alike")
 
 
 @dataclass
@@ -84,15 +86,34 @@ def by_monitor(results: QuerySet[Result]) -> dict[UUID, Tally]:
 class Figures:
     """Of one monitor's results: in all, and in the buckets that begin at `starts`."""
 
-    def __init__(self, results: QuerySet[Result], starts: Sequence[datetime] = ()) -> None:
-        self.results, self.graded = results, results.filter(state__in=GRADED)
+    def __init__(
+        self,
+        monitor: Monitor,
+        ends: Sequence[datetime | None],
+        starts: Sequence[datetime] = (),
+    ) -> None:
+        results = selectors.results([monitor], *ends)
+        self.graded = results.filter(state__in=GRADED)
         self.total, self.buckets = Tally(), [Tally() for _ in starts]
-        counted = results.values("at", "state", "cost", "unpriced_calls")
-        for bucket, *sums in select_from(counted, COUNTS, list(starts)):
+
+        def add_up() -> tuple[list[Any], ...]:
+            counted = results.values("at", "state", "cost", "unpriced_calls")
+            return (
+                select_from(counted, COUNTS, list(starts)),
+                select_from(self.graded.values("at", "session_id"), WORTH, list(starts)),
+                select_from(
+                    patterns_in(results.filter(state__in=(*GRADED, State.ERROR))), CRITERIA
+                ),
+            )
+
+        # Whoever starts or stops a backfill, or waits for its end, sees that at once.
+        backfill = (monitor.backfills, selectors.awaiting_backfill(monitor).exists())
+        self.state = ("monitor figures", monitor.id, ends, starts, backfill)
+        counts, worths, self._criteria = kept_briefly(self.state, add_up)
+        for bucket, *sums in counts:
             for tally in (self.total, *self.buckets[bucket : bucket + 1]):
                 tally.add(*sums)
-        sessions = self.graded.values("at", session=F("turn__session"))
-        for bucket, worth in select_from(sessions, WORTH, list(starts)):
+        for bucket, worth in worths:
             for tally in [self.total] if bucket is None else self.buckets[bucket : bucket + 1]:
                 tally.worth = worth
 
@@ -100,8 +121,7 @@ class Figures:
         """The monitor's current criteria, then any that graded under another name."""
         tallies = defaultdict(Tally, {name: Tally() for name in current})
         scores: dict[str, float] = defaultdict(float)
-        rows = self.results.filter(state__in=(*GRADED, State.ERROR)).values("grades")
-        for name, passed, erred, count, score in sorted(select_from(rows, CRITERIA)):
+        for name, passed, erred, count, score in sorted(self._criteria):
             tallies[name].add(State.ERROR if erred else GRADED[not passed], count)
             scores[name] += score or 0
         return [

@@ -27,6 +27,7 @@ class Monitor(WorkspaceModel):
     encrypted_webhook = models.TextField(blank=True)  # Slack's address is itself the secret.
     emails = ArrayField(models.EmailField(), default=list)
     archived_at = models.DateTimeField(null=True)
+    backfills = models.PositiveIntegerField(db_default=0)  # How many were started.
 
     @cached_property
     def obstacle(self) -> str:
@@ -66,6 +67,13 @@ class Target(models.Model):
     tag = models.TextField(blank=True)
 
 
+class Pattern(models.Func):
+    """A hash of a result's grades, without what differs each time."""
+
+    template = """hashtextextended(jsonb_path_query_array(%(expressions)s,
+        '$[*].keyvalue() ? (@.key != "reason" && @.key != "sessionId").value')::text, 0)"""
+
+
 class Result(models.Model):
     """One sampled request. The row is made once, and graded under a lease."""
 
@@ -79,6 +87,7 @@ class Result(models.Model):
     monitor = models.ForeignKey(Monitor, models.CASCADE, related_name="results", db_index=False)
     turn = models.ForeignKey(Turn, related_name="+", **GOES_WITH_IT)
     at = models.DateTimeField()  # When the request began.
+    session_id = models.UUIDField()  # Its turn's, which saves the figures a join.
     is_backfill = models.BooleanField(db_default=False)
     state = models.CharField(max_length=10, choices=State, db_default=State.WAITING.value)
     lease_id = models.UUIDField(null=True)
@@ -90,6 +99,10 @@ class Result(models.Model):
     score = models.FloatField(null=True)
     # Each has name, weight, score, passed, reason, sessionId, and for a judge, fingerprint.
     grades = models.JSONField(null=True)
+    # Figures count results by this, and read the grades of only one of each.
+    pattern = models.GeneratedField(
+        expression=Pattern("grades"), output_field=models.BigIntegerField(), db_persist=True
+    )
     cost = Exact(null=True)
     unpriced_calls = models.PositiveIntegerField(db_default=0)
     # While it has no outcome: the verdicts already paid for, by their judges' fingerprints.
@@ -103,7 +116,11 @@ class Result(models.Model):
     class Meta:
         constraints = (models.UniqueConstraint(fields=["monitor", "turn"], name="graded_once"),)
         indexes = (
-            models.Index(fields=["monitor", "at"], include=["state"], name="result_time"),
+            models.Index(
+                fields=["monitor", "at"],
+                include=["state", "cost", "unpriced_calls", "session_id", "pattern", "id"],
+                name="result_time",
+            ),
             models.Index(fields=["monitor", "state", "at"], name="result_state"),
             models.Index(fields=["monitor", "graded_at"], name="result_graded"),
             models.Index(fields=["monitor"], name="result_outage", condition=Q(met_outage=True)),

@@ -120,8 +120,12 @@ class Backlog(NamedTuple):
     seconds_left: float | None
 
 
+def awaiting_backfill(monitor: Monitor) -> QuerySet[Result]:
+    return monitor.results.filter(state=Result.State.WAITING, is_backfill=True)
+
+
 def backfill_left(monitor: Monitor) -> Backlog:
-    left = monitor.results.filter(state=Result.State.WAITING, is_backfill=True).count()
+    left = awaiting_backfill(monitor).count()
     now = timezone.now()
     lately = monitor.results.filter(is_backfill=True, graded_at__gte=now - MINUTE)
     first = (

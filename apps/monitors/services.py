@@ -21,6 +21,7 @@ from apps.monitors.schemas import MonitorFile
 from apps.monitors.trial import Trial, try_monitor
 from apps.traces.models import Label, Turn
 from apps.traces.periods import Period
+from apps.traces.renaming import rename_labels
 
 READS_TOO_LITTLE = "A monitor grades everyone's chats, so it takes a role that reads all traces."
 AUDITED = set(MonitorFile.model_fields) | {"webhook_host"}
@@ -82,8 +83,7 @@ def update_monitor(*, actor: Actor, monitor: Monitor, file: MonitorFile, revisio
     monitor.revision += 1
     _apply(actor, monitor, file)
     if monitor.name != before["name"]:
-        labels = Label.objects.filter(workspace=monitor.workspace, kind=Label.Kind.MONITOR)
-        labels.filter(ref=monitor.id).update(name=monitor.name)
+        rename_labels([monitor.workspace], Label.Kind.MONITOR, monitor)
     # The host alone would hide a move to another channel of the same service.
     moved = {"webhookChanged": True} if webhook != monitor.encrypted_webhook else {}
     audit.record(

@@ -5,11 +5,12 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from apps.accounts import audit
 from apps.accounts.actors import EVALS_IS_ON, Actor
 from apps.monitors.models import Monitor, Result, Target
+from apps.monitors.selectors import awaiting_backfill
 from apps.traces.finishing import when_finished
 from apps.traces.models import Label, Source, Turn, Unfinished
 from apps.traces.sampling import sampled
@@ -52,11 +53,11 @@ def _finished(turns: QuerySet[Turn]) -> QuerySet[Turn]:
 
 
 def _queue(monitor: Monitor, turns: QuerySet[Turn], *, is_backfill: bool) -> int:
-    source, parameters = turns.values("id", "started_at").query.sql_with_params()
+    source, parameters = turns.values("id", "started_at", "session_id").query.sql_with_params()
     with connection.cursor() as cursor:
         cursor.execute(
-            f"""INSERT INTO {RESULTS} (monitor_id, is_backfill, turn_id, at)
-                SELECT %s, %s, id, started_at FROM ({source}) turn ORDER BY started_at DESC
+            f"""INSERT INTO {RESULTS} (monitor_id, is_backfill, turn_id, at, session_id)
+                SELECT %s, %s, turn.* FROM ({source}) turn ORDER BY started_at DESC
                 ON CONFLICT (monitor_id, turn_id) DO NOTHING""",
             [monitor.id, is_backfill, *parameters],
         )
@@ -68,6 +69,9 @@ def queue_requests(workspace_id: UUID, turn_ids: list[int]) -> None:
     for monitor in active_monitors().filter(workspace=workspace_id).prefetch_related("targets"):
         turns = watched(workspace_id, monitor.targets.all()).filter(id__any=turn_ids)
         _queue(monitor, _finished(turns), is_backfill=False)
+        # A late span can move a turn to another session.
+        its = Turn.objects.filter(id=OuterRef("turn_id")).values("session_id")[:1]
+        monitor.results.filter(turn_id__any=turn_ids).exclude(session_id=its).update(session_id=its)
         # A grade of no answer was no grade of the answer that a late span has now brought.
         unanswered = monitor.results.filter(turn_id__any=turn_ids, lacked_answer=True)
         unanswered.exclude(turn__output_span=None).update(
@@ -75,13 +79,12 @@ def queue_requests(workspace_id: UUID, turn_ids: list[int]) -> None:
         )
 
 
-def queue_filed(workspace_id: UUID, turn_ids: list[int]) -> None:
+def queue_filed(workspace_id: UUID, turn_ids: list[int], refiled: list[UUID]) -> None:
     """A later turn may be the one that files a chat, so the earlier ones get their chance now."""
-    sessions = Turn.objects.filter(id__any=turn_ids).values("session_id")
     for monitor in active_monitors().filter(workspace=workspace_id).prefetch_related("targets"):
         if targets := [each for each in monitor.targets.all() if each.workflow_id]:
-            since = Q(id__any=turn_ids) | Q(started_at__gte=monitor.created_at)
-            turns = watched(workspace_id, targets).filter(since, session_id__in=sessions)
+            earlier = Q(session_id__any=refiled, started_at__gte=monitor.created_at)
+            turns = watched(workspace_id, targets).filter(Q(id__any=turn_ids) | earlier)
             _queue(monitor, _finished(turns), is_backfill=False)
 
 
@@ -107,6 +110,7 @@ def backfill(*, actor: Actor, monitor: Monitor, since: datetime) -> int:
     """New requests are still graded first."""
     again = _ungraded(monitor, since).update(state=Result.State.WAITING, is_backfill=True, tries=0)
     count = again + _queue(monitor, _past(monitor, since), is_backfill=True)
+    Monitor.objects.filter(id=monitor.id).update(backfills=F("backfills") + 1)
     details = {"since": since, "requests": count}
     audit.record(actor, "monitor.backfilled", monitor.name, after=details)
     return count
@@ -115,7 +119,7 @@ def backfill(*, actor: Actor, monitor: Monitor, since: datetime) -> int:
 @transaction.atomic
 def stop_backfill(monitor: Monitor) -> None:
     """Those being graded go on. Those that it took up again are as they were."""
-    left = monitor.results.filter(state=Result.State.WAITING, is_backfill=True, lease_id=None)
+    left = awaiting_backfill(monitor).filter(lease_id=None)
     left.filter(graded_at=None).delete()
     left.filter(grades=None).update(state=Result.State.SKIPPED)
     left.update(state=Result.State.ERROR)

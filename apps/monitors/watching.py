@@ -12,6 +12,7 @@ from apps.core.locks import lock_keys
 from apps.grading.statistics.cusum import Change, Cusum
 from apps.monitors.criteria import criteria_of
 from apps.monitors.models import Alert, Monitor, Result, Watch
+from apps.traces.models import Session
 
 AT_ONCE = 5000
 NEW = Q(is_watched=False, is_backfill=False, state__in=(Result.State.PASSED, Result.State.FAILED))
@@ -44,18 +45,18 @@ def watch(monitor: Monitor) -> None:
     stored, _ = Watch.objects.get_or_create(
         monitor=monitor, grading=grading, defaults={"state": {}}
     )
+    new = monitor.results.filter(NEW).order_by("graded_at", "id")
+    rows = list(new.values_list("id", "session_id", "state")[:AT_ONCE])
     # A session's turns pass or fail together, so only its first grade is evidence.
-    counted = monitor.results.filter(is_watched=True, turn__session=OuterRef("turn__session"))
-    new = monitor.results.filter(NEW).annotate(is_counted=Exists(counted))
-    rows = new.order_by("graded_at", "id").values_list("id", "turn__session", "state", "is_counted")
-    test, seen, ids = Cusum(**stored.state), set(), []
-    for result_id, session_id, state, is_counted in rows[:AT_ONCE]:
-        ids.append(result_id)
-        if not (is_counted or session_id in seen):
+    counted = monitor.results.filter(is_watched=True, turn__session=OuterRef("id"))
+    sessions = Session.objects.filter(Exists(counted), id__any={row[1] for row in rows})
+    test, seen = Cusum(**stored.state), set(sessions.values_list("id", flat=True))
+    for _, session_id, state in rows:
+        if session_id not in seen:
             seen.add(session_id)
             if change := test.add(state == Result.State.PASSED):
                 _raise(monitor, change)
-    Result.objects.filter(id__any=ids).update(is_watched=True)
+    Result.objects.filter(id__any=[row[0] for row in rows]).update(is_watched=True)
     stored.state = vars(test)
     stored.save()
 

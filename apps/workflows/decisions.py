@@ -47,7 +47,7 @@ def decide(
         update_fields=["belongs", "author", *["is_sampled"] * is_sampled],
     )
     relabel(workflow.workspace_id, sessions)
-    versions.bump(workflow.workspace_id)
+    versions.note_decision(workflow.workspace_id)
     return len(ids)
 
 
@@ -62,7 +62,7 @@ def undo(*, actor: Actor, workflow: Workflow, session_id: UUID) -> None:
         relabel(
             workflow.workspace_id, sessions, adding=workflow.id if decision.is_sampled else None
         )
-        versions.bump(workflow.workspace_id)
+        versions.note_decision(workflow.workspace_id)
 
 
 def _check_room(workflow: Workflow, session_ids: list[UUID]) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from uuid import UUID
 
-# A workspace's id, and the ids of newly finished turns whose chats have just been filed.
-when_filed: list[Callable[[UUID, list[int]], None]] = []
+# A workspace's id, the ids of newly finished turns whose chats have just been filed, and
+# of those chats whose workflows that changed.
+when_filed: list[Callable[[UUID, list[int], list[UUID]], None]] = []
 # The id of a workflow that is no more, and of the one that it is now part of.
 when_merged: list[Callable[[UUID, UUID], None]] = []

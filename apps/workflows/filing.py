@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 from uuid import UUID
 
@@ -31,11 +32,17 @@ class Walk:
 
 @dataclass(frozen=True)
 class Status:
+    workspace: Workspace
     model: str
     is_loaded: bool  # With no problem either, no worker has loaded it yet.
     problem: str
-    waiting: int  # New chats.
     walk: Walk | None  # None once past chats have caught up.
+
+    @cached_property
+    def waiting(self) -> int:
+        """New chats. Few pages ask, and after an import there are many."""
+        unfiled = Unfiled.objects.filter(workspace=self.workspace)
+        return unfiled.values("turn__session_id").distinct().count()
 
 
 def model_name() -> str:
@@ -45,19 +52,18 @@ def model_name() -> str:
 def status(workspace: Workspace) -> Status:
     name = model_name()
     state = ModelState.objects.filter(name=name).first()
-    waiting = Unfiled.objects.filter(workspace=workspace).values("turn__session_id").distinct()
     behind = Taxonomy.objects.filter(workspace=workspace, version__gt=F("applied_version")).first()
     return Status(
+        workspace=workspace,
         model=name,
         is_loaded=bool(state and not state.problem),
         problem=state.problem if state else "",
-        waiting=waiting.count(),
         walk=_walk(behind) if behind and selectors.workflows(workspace).exists() else None,
     )
 
 
 def _walk(taxonomy: Taxonomy) -> Walk:
-    if taxonomy.walk_version != taxonomy.version:
+    if not taxonomy.is_walking:
         return Walk(0, 0, None, taxonomy.is_stopped)
     done, total, left = taxonomy.done, max(taxonomy.total, taxonomy.done), None
     if done and taxonomy.walk_started_at and not taxonomy.is_stopped:

@@ -43,8 +43,8 @@ def relabel(
     matches: Mapping[UUID, Sequence[UUID]] | None = None,
     *,
     adding: UUID | None = None,
-) -> None:
-    """For locked chats, under the taxonomy's lock.
+) -> list[UUID]:
+    """For locked chats, under the taxonomy's lock. Returns those whose labels changed.
 
     `matches` gives their workflows by meaning. Without it they keep those that they have, and gain
     `adding`.
@@ -82,6 +82,7 @@ def relabel(
             for mark in marks
         )
         copy_rows(Label, COLUMNS, rows)
+    return list(changed)
 
 
 def _names_and_rules(

@@ -44,6 +44,10 @@ class Taxonomy(models.Model):
     total = models.BigIntegerField(default=0)
     is_stopped = models.BooleanField(default=False)
 
+    @property
+    def is_walking(self) -> bool:
+        return self.walk_version > self.applied_version
+
 
 class ModelState(models.Model):
     """What workers last found of an embedding model, for pages to show."""

@@ -18,5 +18,14 @@ def bump(workspace_id: UUID) -> None:
 
 
 def bump_all(taxonomies: QuerySet[Taxonomy]) -> None:
-    """Has past chats filed again, once the changes stop coming."""
-    taxonomies.update(version=F("version") + 1, changed_at=Now(), is_stopped=False)
+    """Has past chats filed again from the top, once the changes stop coming."""
+    _raise(taxonomies, walk_version=F("applied_version"), total=0)
+
+
+def note_decision(workspace_id: UUID) -> None:
+    """It changes little for other chats, so a walk that is under way ends before the next."""
+    _raise(Taxonomy.objects.filter(workspace_id=workspace_id))
+
+
+def _raise(taxonomies: QuerySet[Taxonomy], **changes: object) -> None:
+    taxonomies.update(version=F("version") + 1, changed_at=Now(), is_stopped=False, **changes)

@@ -11,7 +11,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import DatabaseError, connection, transaction
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 # Someone may be making many workflows in a row.
 SETTLED_AFTER = timedelta(seconds=1.5)
+# Or deciding on many chats. The wait after that grows with what the last walk had to file.
+CHATS_A_SECOND_WAITED = 1000
 # After this the walk rests until the next tick, which leaves the worker time for runs.
 WALK_SECONDS = 0.5
 
@@ -54,9 +56,10 @@ def queue_turns(workspace_id: UUID, turn_ids: list[int]) -> None:
 
 
 def _due_for_walk() -> QuerySet[Taxonomy]:
-    return Taxonomy.objects.filter(
-        version__gt=F("applied_version"), is_stopped=False, changed_at__lte=Now() - SETTLED_AFTER
-    )
+    wait = F("total") / CHATS_A_SECOND_WAITED * Value(timedelta(seconds=1))
+    is_settled = Q(changed_at__lte=Now() - SETTLED_AFTER - wait)
+    behind = Taxonomy.objects.filter(version__gt=F("applied_version"), is_stopped=False)
+    return behind.filter(Q(walk_version__gt=F("applied_version")) | is_settled)
 
 
 def file_chats() -> None:
@@ -102,12 +105,12 @@ class Batch:
                 self.reading = vectors.Reading(model, sessions)
                 self.matches = matcher.match(self.reading.rows)
 
-    def write(self) -> None:
+    def write(self) -> list[UUID]:
         """Under the taxonomy's lock."""
         locked = lock_chats(self.workspace_id, self.ids)
         if self.reading:
             self.reading.store(locked)
-        relabel(self.workspace_id, locked, self.matches)
+        return relabel(self.workspace_id, locked, self.matches)
 
 
 def _file_new(workspace_id: UUID) -> bool:
@@ -120,13 +123,13 @@ def _file_new(workspace_id: UUID) -> bool:
     batch = Batch(taxonomy, list(sessions))
     with transaction.atomic():
         versions.lock(workspace_id)
-        batch.write()
+        refiled = batch.write()
         # A turn that got a span meanwhile stays in the queue, to be read again.
         now = set(turns.all())
         waiting.filter(turn_id__any=set(ids) - {each[0] for each in now - seen}).delete()
-        if filed := sorted(each[0] for each in now & seen):
+        if (filed := sorted(each[0] for each in now & seen)) or refiled:
             for listener in events.when_filed:
-                listener(workspace_id, filed)
+                listener(workspace_id, filed, refiled)
     return len(ids) == TURNS_AT_ONCE
 
 
@@ -134,8 +137,9 @@ def _walk_on(workspace_id: UUID) -> bool:
     if not (taxonomy := _due_for_walk().filter(workspace=workspace_id).first()):
         return False
     past = chats(workspace_id).only(*vectors.NEEDED)
-    unchanged = Taxonomy.objects.filter(workspace=workspace_id, version=taxonomy.version)
-    if taxonomy.walk_version != taxonomy.version:
+    stored = Taxonomy.objects.filter(workspace=workspace_id)
+    if not taxonomy.is_walking:
+        unchanged = stored.filter(version=taxonomy.version)
         start = {"walk_cursor": "", "walk_started_at": timezone.now(), "done": 0}
         return bool(unchanged.update(walk_version=F("version"), total=past.count(), **start))
 
@@ -145,12 +149,12 @@ def _walk_on(workspace_id: UUID) -> bool:
         page = keyset_page(past, order=SESSION_ORDER, cursor=cursor, limit=fitting)
     batch = Batch(taxonomy, page.items)
     with transaction.atomic():
-        if versions.lock(workspace_id).version != taxonomy.version:
+        if versions.lock(workspace_id).walk_version != taxonomy.walk_version:
             return False
         batch.write()
-        unchanged.update(done=F("done") + len(page), walk_cursor=page.next_cursor or "")
+        stored.update(done=F("done") + len(page), walk_cursor=page.next_cursor or "")
         if not page.next_cursor:
-            unchanged.update(applied_version=F("version"))
+            stored.update(applied_version=F("walk_version"))
     return bool(page.next_cursor)
 
 

@@ -129,7 +129,8 @@ def fill(workspace):
     )
     monitor.targets.create(kind="traces", sample_percent=100)
     grades = [{"name": "Polite", "weight": 1, "score": 0, "passed": False, "reason": PRIVATE}]
-    monitor.results.create(turn=turn, at=turn.started_at, state="failed", score=0, grades=grades)
+    about = {"turn": turn, "session_id": turn.session_id, "at": turn.started_at}
+    monitor.results.create(**about, state="failed", score=0, grades=grades)
     suggestion = Suggestion.objects.create(
         workspace=workspace, name="Greetings", session_ids=[turn.session_id], size=1
     )

@@ -255,8 +255,20 @@ def test_a_workflow_target_takes_the_turns_before_the_one_that_filed_the_chat(mo
     assert grade(monitor) == {}
     last = Turn.objects.latest("trace_id")
     relabel([last], "workflow", workflow.id, "Billing", [(last, "rule")])
-    targeting.queue_filed(monitor.workspace_id, [last.id])
+    targeting.queue_filed(monitor.workspace_id, [last.id], [])
+    assert grade(monitor) == {2: "passed"}
+    targeting.queue_filed(monitor.workspace_id, [last.id], [last.session_id])
     assert grade(monitor) == {1: "passed", 2: "passed"}
+
+
+def test_a_result_follows_its_turn_to_the_session_that_a_late_span_names(monitor, send):
+    call, root = chat(session="late")
+    send(call)
+    grade(monitor)
+    before = monitor.results.get().session_id
+    send(root)
+    grade(monitor)
+    assert before != (result := monitor.results.get()).session_id == result.turn.session_id
 
 
 def test_a_cap_that_is_lifted_and_set_again_counts_nothing_twice(monitor, send, workspace):

@@ -7,9 +7,12 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils import timezone
 
+from apps.core import keeping, operations
+from apps.core.models import Operation
 from apps.feedback.models import Calibration, Judgement, Queue
 from apps.grading.definitions import parse_definition
 from apps.grading.statistics.intervals import wilson
+from apps.monitors.figures import patterns_in
 from apps.monitors.models import Monitor, Result, Watch
 from apps.traces.labels import relabel
 from apps.traces.models import Label, Turn
@@ -45,6 +48,7 @@ def grade(monitor, send):
             heavy = {"name": "B", "weight": 9, "score": float(bool(other)), "passed": other}
             monitor.results.create(
                 turn=turn,
+                session_id=turn.session_id,
                 at=turn.started_at,
                 graded_at=timezone.now(),
                 state={True: "passed", False: "failed", None: "error"}[other or passed],
@@ -176,6 +180,45 @@ def test_a_rename_reaches_the_labels(monitor, grade, api):
     relabel(turns, "monitor", monitor.id, monitor.name, [(turns[0], "pass")])
     api.write(f"/monitors/{monitor.id}", FILE | {"name": "Tone", "revision": 1}, 200, "PUT")
     assert Label.objects.get().name == "Tone"
+
+
+def test_a_worker_renames_many_labels_with_the_latest_name(monitor, grade, api, monkeypatch):
+    monkeypatch.setattr("apps.traces.renaming.AT_ONCE", 2)
+    turns = grade([True] * 3)
+    relabel(turns, "monitor", monitor.id, monitor.name, [(each, "pass") for each in turns])
+    for revision, name in enumerate(("Tone", "Manners"), 1):
+        change = {"name": name, "revision": revision}
+        api.write(f"/monitors/{monitor.id}", FILE | change, 200, "PUT")
+    assert set(Label.objects.values_list("name", flat=True)) == {"Live"}
+    for work in Operation.objects.order_by("-created_at"):
+        operations.perform(work.id)
+    assert set(Label.objects.values_list("name", flat=True)) == {"Manners"}
+
+
+def test_results_that_differ_only_in_their_reasons_are_read_as_one(monitor, grade):
+    grade([True, True, False])
+    first = monitor.results.earliest("id")
+    first.grades[0] |= {"reason": "Kind.", "sessionId": "1"}
+    first.save()
+    assert sorted(each["alike"] for each in patterns_in(monitor.results.all())) == [1, 2]
+
+
+def test_kept_figures_show_a_backfills_start_and_end_at_once(monitor, grade, api, monkeypatch):
+    def counts():
+        found = api.get(f"/monitors/{monitor.id}/results")
+        return found["passed"], found["errors"], found["waiting"]
+
+    monkeypatch.setattr(keeping, "WORTH_KEEPING_SECONDS", -1)
+    monkeypatch.setattr(keeping, "LIVE_SHARE", 1e-9)
+    grade([True, None])
+    factories.finish_turns()
+    assert counts() == (1, 1, 0)
+    grade([True])
+    assert counts() == (1, 1, 0)
+    api.write(f"/monitors/{monitor.id}/backfill", {"from": "2020-01-01"}, 200)
+    assert counts() == (2, 0, 1)
+    monitor.results.update(state="passed")
+    assert counts() == (3, 0, 0)
 
 
 def test_a_large_monitors_figures_follow_its_page(monitor, grade, pages, monkeypatch):

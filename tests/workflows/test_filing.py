@@ -6,6 +6,7 @@ from uuid import UUID
 
 import psutil
 import pytest
+from django.db.models import F
 from huggingface_hub import try_to_load_from_cache
 
 from apps.accounts.actors import actor_for
@@ -15,7 +16,7 @@ from apps.traces import removal
 from apps.traces.models import Label, Session, Turn
 from apps.traces.removal import remove_sessions
 from apps.workflows import decisions, embedder, events, filing, teaching, vectors, worker
-from apps.workflows.models import Meaning, ModelState, Suggestion, Unfiled, Workflow
+from apps.workflows.models import Meaning, ModelState, Suggestion, Taxonomy, Unfiled, Workflow
 from apps.workflows.suggestions import accept
 from tests.support import otlp
 from tests.support.factories import finish_turns
@@ -30,7 +31,7 @@ OFF_TOPIC = "Which planet has the most moons?"
 @pytest.fixture
 def heard(monkeypatch):
     turns = []
-    monkeypatch.setattr(events, "when_filed", [lambda _, ids: turns.extend(ids)])
+    monkeypatch.setattr(events, "when_filed", [lambda _, ids, __: turns.extend(ids)])
     return turns
 
 
@@ -97,6 +98,47 @@ def test_the_walk_goes_newest_first_and_can_stop_and_go_on(desk, workspace, monk
     assert filing.status(workspace).walk.done == 2
     desk.work()
     assert Label.objects.count() == 6
+
+
+def test_a_decision_lets_a_walk_end_and_the_next_waits_by_its_size(desk, workspace, monkeypatch):
+    monkeypatch.setattr(vectors, "TURNS_AT_ONCE", 2)
+    monkeypatch.setattr(worker, "WALK_SECONDS", 0)
+    for name in "abcde":
+        desk.chat(name, REFUND)
+    refunds = desk.workflow(*REFUNDS)
+    for _ in range(2):
+        worker.file_chats()
+    Taxonomy.objects.update(total=100_000)
+    desk.decide(refunds, "e")
+    worker.file_chats()
+    assert filing.status(workspace).walk.done == 4
+    for _ in range(3):
+        worker.file_chats()
+    assert (desk.labels("a"), filing.status(workspace).walk.total) == (["Refunds: meaning"], 0)
+    Taxonomy.objects.update(changed_at=F("changed_at") - timedelta(seconds=100))
+    worker.file_chats()
+    assert filing.status(workspace).walk.total == 5
+
+
+def test_a_new_workflow_starts_the_walk_from_the_top_with_no_wait(desk):
+    desk.chat("a", PASSWORD)
+    desk.workflow(*REFUNDS)
+    worker.file_chats()
+    Taxonomy.objects.update(total=100_000)
+    desk.workflow(*PASSWORDS)
+    desk.work()
+    assert desk.labels("a") == ["Passwords: meaning"]
+
+
+def test_listeners_hear_of_a_chat_only_when_its_workflows_change(desk, monkeypatch):
+    changed = []
+    monkeypatch.setattr(events, "when_filed", [lambda _, __, chats: changed.append(len(chats))])
+    desk.workflow(*REFUNDS)
+    desk.work()
+    for _ in range(2):
+        desk.chat("a", REFUND)
+        desk.work()
+    assert changed == [1, 0]
 
 
 def test_the_walk_waits_for_changes_to_settle(desk, monkeypatch):

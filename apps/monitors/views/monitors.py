@@ -92,7 +92,7 @@ def detail(request: WorkspaceRequest, wanted: TraceFilter, monitor_id: UUID) -> 
 
 def _figures(monitor: Monitor, wanted: TraceFilter) -> dict[str, Any]:
     period, criteria = wanted.period, criteria_of(monitor)
-    figures = Figures(selectors.results([monitor], period.since, period.until), period.starts)
+    figures = Figures(monitor, (period.since, period.until), period.starts)
     by_name = {each.name: each for each in criteria}
     corrections = corrected(monitor, criteria, figures, wanted.reach)
     tied = {each.fingerprint for each in corrections}
