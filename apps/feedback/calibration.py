@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import F, Max, Q
+from django.db.models import F, Q
 from django.db.models.functions import Coalesce
 
 from apps.accounts.models import Workspace, WorkspaceQuerySet
+from apps.core.paging import keyset_walk
 from apps.feedback import selectors
 from apps.feedback.models import Calibration, Judgement, Scorecard
 from apps.feedback.questions import Question
@@ -71,7 +72,7 @@ def about(subjects: Iterable[Subject]) -> Q:
     found = list(subjects)
     turns = [each.turn_id for each in found if each.turn_id]
     attempts = [each.attempt_id for each in found if each.attempt_id]
-    return Q(turn_id__in=turns) | Q(attempt_id__in=attempts)
+    return Q(turn_id__any=turns) | Q(attempt_id__any=attempts)
 
 
 def scored_questions(scorecard: Scorecard) -> list[Question]:
@@ -139,9 +140,12 @@ class Study:
     @cached_property
     def rated(self) -> list[Rated]:
         """Newest first. An attempt that got no answer gave a judge nothing to read."""
-        latest = self.ratings.values_list(*Subject._fields).annotate(at=Max("submitted_at"))
-        latest = latest.order_by("-at", *Subject._fields)[:MOST_ANSWERS]
-        votes: dict[Subject, list[Any]] = {Subject(*row[:2]): [] for row in latest}
+        votes: dict[Subject, list[Any]] = {}
+        newest: Any = self.ratings.values_list(*Subject._fields, "submitted_at", "id", named=True)
+        for row in keyset_walk(newest, order=["-submitted_at", "-id"]):
+            votes[Subject(*row[:2])] = []
+            if len(votes) == MOST_ANSWERS:
+                break
         found = self.ratings.filter(about(votes), Q(attempt=None) | ~Q(attempt__answer=None))
         rows = selectors.latest_by_each(found).annotate(
             unit=Coalesce("attempt__revision__task_id", "turn__session_id")
@@ -207,7 +211,7 @@ def _majority(subject: Subject, votes: list[tuple[Any, bool]]) -> Rated:
 def _graded(subjects: list[Subject], judge: AnyJudge, fingerprint: str) -> dict[Subject, Verdict]:
     """What the judge itself said in runs, before anyone overruled it."""
     grades = Grade.objects.filter(
-        attempt_id__in=[each.attempt_id for each in subjects if each.attempt_id],
+        attempt_id__any=[each.attempt_id for each in subjects if each.attempt_id],
         grading_pass=F("attempt__run__grading_pass"),
         criterion__definition__instructions=judge.instructions,
     )

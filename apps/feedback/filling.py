@@ -38,10 +38,14 @@ WATCHED_FOR = timedelta(days=2)
 KINDS_OF_WORK = {"agent", "model", "skill", "skill_version", "environment", "release", "workflow"}
 
 
-def _not_in(queue: Queue, column: str, *, is_random: bool) -> Q:
+def _stands_in(queue: Queue, *, is_random: bool) -> Q:
     """A draw takes what was picked by hand again, or it would lack the worst answers."""
-    present = queue.items.filter(Q((column, OuterRef("id"))))
-    return ~Q(Exists(present.filter(is_random=True) if is_random else present))
+    return Q(queue=queue, is_random=True) if is_random else Q(queue=queue)
+
+
+def _not_in(queue: Queue, column: str, *, is_random: bool) -> Q:
+    present = Item.objects.filter(_stands_in(queue, is_random=is_random))
+    return ~Q(Exists(present.filter(Q((column, OuterRef("id"))))))
 
 
 def _append(queue: Queue, column: str, ids: Sequence[int], *, is_random: bool) -> int:
@@ -84,17 +88,20 @@ def _choose(queue: Queue, turns: QuerySet[Turn], *, is_random: bool) -> list[UUI
 
 
 def _add_traces(queue: Queue, trace_ids: Sequence[UUID], *, is_random: bool) -> Iterator[int]:
-    """Yields how many of each batch were new."""
+    """In their order. Yields how many of each batch were new."""
     for start in range(0, len(trace_ids), TURNS_AT_ONCE):
+        batch = trace_ids[start : start + TURNS_AT_ONCE]
         with transaction.atomic():
-            turns = lock_turns(queue.workspace_id, trace_ids[start : start + TURNS_AT_ONCE])
+            turns = lock_turns(queue.workspace_id, batch)
             slots.lock(queue)
             if queue.archived_at:
                 return
-            new = Turn.objects.filter(
-                _not_in(queue, "turn", is_random=is_random), id__any=[each.id for each in turns]
-            )
-            ids = list(new.order_by(Lot()).values_list("id", flat=True))
+            # By turn alone. The planner takes a new queue for empty, and would read all of it.
+            items = Item.objects.filter(turn_id__any=[each.id for each in turns])
+            found = items.annotate(stands=_stands_in(queue, is_random=is_random))
+            present = {id for id, stands in found.values_list("turn_id", "stands") if stands}
+            new = {each.trace_id: each.id for each in turns if each.id not in present}
+            ids = [new[each] for each in batch if each in new]
             added = _append(queue, "turn", ids, is_random=is_random)
             mark_turns(turns, queue.scorecard)
         yield added

@@ -124,7 +124,10 @@ class Item(AboutAnswer):
     rated = models.PositiveSmallIntegerField(db_default=0)
 
     class Meta:
-        indexes = (models.Index(fields=["queue", "id"], name="item_order"),)
+        indexes = (
+            models.Index(fields=["queue", "id"], name="item_order"),
+            models.Index(fields=["queue", "taken", "rated", "id"], name="item_slots"),
+        )
 
 
 class Rating(WorkspaceModel, AboutAnswer):
@@ -167,6 +170,12 @@ class Rating(WorkspaceModel, AboutAnswer):
         indexes = (
             models.Index(fields=["queue", "reviewer", "created_at"], name="rating_history"),
             models.Index(fields=["queue"], name="rating_open", condition=~Q(state="submitted")),
+            models.Index(
+                fields=["scorecard", "workspace", "submitted_at", "id"],
+                include=["touched_at", "turn"],
+                name="rating_newest",
+                condition=Q(state="submitted"),
+            ),
         )
 
     @property

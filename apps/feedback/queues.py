@@ -7,8 +7,7 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Count, F, Q, QuerySet, Sum
-from django.db.models.functions import Least
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from apps.accounts import audit
@@ -172,10 +171,13 @@ class Standing(NamedTuple):
 
 def standings(queues: Iterable[Queue]) -> dict[UUID, Standing]:
     """In ratings, done and needed."""
-    found = {queue.id: Standing() for queue in queues}
-    counts = Item.objects.filter(queue__in=found).values_list("queue", "queue__ratings_needed")
-    for queue_id, each, answers, done in counts.annotate(
-        answers=Count("*"), done=Sum(Least("rated", F("queue__ratings_needed")))
-    ):
-        found[queue_id] = Standing(answers, done, answers * each)
+    by_id = {queue.id: queue for queue in queues}
+    found = dict.fromkeys(by_id, Standing())
+    # In the order of an index, so that only it is read.
+    groups = Item.objects.filter(queue__in=found).values_list("queue", "taken", "rated")
+    for queue_id, _, rated, count in groups.annotate(count=Count("*")):
+        each, (answers, done, needed) = by_id[queue_id].ratings_needed, found[queue_id]
+        found[queue_id] = Standing(
+            answers + count, done + min(rated, each) * count, needed + each * count
+        )
     return found

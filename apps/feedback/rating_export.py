@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from apps.core.paging import keyset_walk
 from apps.core.spreadsheets import csv_chunks
@@ -6,6 +7,7 @@ from apps.feedback import answers, results
 from apps.feedback.models import Rating
 from apps.feedback.rating_filter import SHOWN_ALONG, RatingFilter
 
+AT_ONCE = 1000
 COLUMNS: dict[str, Callable[[Rating], object]] = {
     "id": lambda rating: rating.id,
     "submitted_at": lambda rating: rating.submitted_at,
@@ -27,20 +29,24 @@ def as_csv(wanted: RatingFilter, origin: str) -> Iterator[str]:
     """Every submitted rating in one workspace, newest first, with a column for each question."""
     (workspace,) = wanted.reach.workspaces
     asked = results.ever_asked(wanted.scorecard)
-    counted = set(wanted.counted().values_list("id", flat=True))
     headings = [
         question.text + (f" (until version {last})" if is_retired else "")
         for question, last, is_retired in asked
     ]
 
-    def row(rating: Rating) -> list[object]:
+    def row(rating: Rating, is_counted: bool) -> list[object]:
         said = rating.words
         return [
             *(read(rating) for read in COLUMNS.values()),
-            rating.id in counted,
+            is_counted,
             origin + answers.page_of(workspace, rating),
             *(said.get(each.question.key) for each in asked),
         ]
 
-    ratings = keyset_walk(wanted.submitted().prefetch_related(*SHOWN_ALONG), order=["-id"])
-    return csv_chunks([*COLUMNS, "is_counted", "link", *headings], map(row, ratings))
+    def rows() -> Iterator[list[object]]:
+        ratings = keyset_walk(wanted.submitted().prefetch_related(*SHOWN_ALONG), order=["-id"])
+        while batch := list(islice(ratings, AT_ONCE)):
+            counted = set(wanted.counted(batch).values_list("id", flat=True))
+            yield from (row(each, each.id in counted) for each in batch)
+
+    return csv_chunks([*COLUMNS, "is_counted", "link", *headings], rows())

@@ -65,10 +65,10 @@ class RatingFilter:
         is_filed = Condition(Label.Kind.WORKFLOW, "eq", self.workflow).holds("session_id")
         return found.filter(Exists(Turn.objects.filter(is_filed, id=OuterRef("turn_id"))))
 
-    def counted(self, about: Collection[Any] | None = None) -> QuerySet[Rating]:
-        """Each reviewer's last word on each answer, or on the answers that these rows are about."""
-        found = self.submitted()
-        if about is not None:
-            turns = Q(turn_id__in=[each.turn_id for each in about])
-            found = found.filter(turns | Q(attempt_id__in=[each.attempt_id for each in about]))
+    def counted(self, about: Collection[Any]) -> QuerySet[Rating]:
+        """Each reviewer's last word on the answers that these rows are about."""
+        found = self.submitted().filter(
+            Q(turn_id__any=[each.turn_id for each in about])
+            | Q(attempt_id__any=[each.attempt_id for each in about])
+        )
         return Rating.objects.filter(id__in=selectors.latest_by_each(found).values("id"))

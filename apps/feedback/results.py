@@ -1,25 +1,44 @@
 """A scorecard's results, for its page and the API."""
 
-import heapq
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import date
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+from uuid import UUID
 
-from django.contrib.postgres.aggregates import BoolOr, StringAgg
-from django.db.models import Aggregate, Avg, Count, DateField, Max, Min, Q, TextField
+from django.db.models import Count, DateField, F, Max, Q, Sum
 from django.db.models.fields.json import KeyTextTransform
-from django.db.models.functions import Cast, Coalesce, TruncWeek
+from django.db.models.functions import Cast, TruncWeek
+from django.utils.timezone import get_current_timezone_name
 
-from apps.core.paging import Page, keyset_page
+from apps.core.keeping import kept
+from apps.core.paging import InvalidCursorError, Page
+from apps.core.subqueries import select_from
+from apps.feedback.calibration import Subject
 from apps.feedback.distributions import Counts, Distribution, Estimate, estimate
 from apps.feedback.models import Rating, Scorecard
 from apps.feedback.questions import Question
 from apps.feedback.rating_filter import SHOWN_ALONG, RatingFilter
+from apps.feedback.selectors import latest_by_each
 
+T = TypeVar("T")
 LATEST_TEXTS = 5
+# More are read, since their reviewers may have rated the same answers again.
+TEXTS_READ = 100
 DISAGREEMENTS_A_PAGE = 20
+# Each row counts one of the columns, and has nulls for the others.
+TALLIES = """
+    SELECT count(*), skill, week, {names} FROM (
+        SELECT max(skill_version) AS skill, min(week) AS week, {columns}
+        FROM result GROUP BY turn_id, attempt_id
+    ) answer GROUP BY skill, week, GROUPING SETS ({names})"""
+DIFFERING = """
+    SELECT (extract(epoch FROM max(submitted_at)) * 1e6)::bigint, coalesce(turn_id, -attempt_id)
+    FROM result GROUP BY turn_id, attempt_id HAVING min(said) <> max(said)
+    ORDER BY 1 DESC, 2 DESC"""
 
 
 class Asked(NamedTuple):
@@ -40,48 +59,97 @@ def ever_asked(scorecard: Scorecard) -> list[Asked]:
     return list(found.values())
 
 
-def _grouped(groups: Sequence[Any], values: Sequence[Any]) -> list[tuple[Any, dict[Any, int]]]:
+class Tally(NamedTuple):
+    """How many answers of a skill version and a week have a value."""
+
+    skill_version: str
+    week: date
+    value: Any
+    answers: int
+
+
+def _histogram(tallies: Sequence[Tally]) -> Counter[Any]:
+    found: Counter[Any] = Counter()
+    for each in tallies:
+        found[each.value] += each.answers
+    return found
+
+
+def _grouped(tallies: Sequence[Tally], by: str) -> list[tuple[Any, Counter[Any]]]:
     """A histogram for each group, in order: `refunds 9` comes before `refunds 10`."""
-    found: dict[Any, dict[Any, int]] = defaultdict(dict)
-    for (group, value), count in Counter(zip(groups, values, strict=True)).items():
-        if value is not None:
-            found[group][value] = count
-    return sorted(found.items(), key=lambda each: _naturally(str(each[0])))
+    found = defaultdict(list)
+    for each in tallies:
+        found[getattr(each, by)].append(each)
+    in_order = sorted(found, key=lambda group: _naturally(str(group)))
+    return [(group, _histogram(found[group])) for group in in_order]
 
 
 def _naturally(text: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text)
 
 
-def _histogram(values: Sequence[Any]) -> dict[Any, int]:
-    return {value: count for value, count in Counter(values).items() if value is not None}
+def _kept(wanted: RatingFilter, what: object, work_out: Callable[[], T]) -> T:
+    """Until a rating changes, or the filter finds other ones. Checking that reads only an index."""
+    found = wanted.submitted()
+    edits = Sum(F("touched_at") - F("submitted_at"))  # They may commit in any order.
+    stamp = found.aggregate(
+        count=Count("*"), last=Max("touched_at"), edits=edits, turns=Sum("turn")
+    )
+    return kept((what, found.query.sql_with_params(), stamp), work_out)
 
 
-def _all_said(question: Question) -> Aggregate:
-    if question.kind == "text":  # Only the ratings' ids, since few texts are shown.
-        return StringAgg(Cast("id", TextField()), ",", filter=Q(answers__has_key=question.key))
-    return StringAgg(KeyTextTransform(question.key, "answers"), ",")
+def _tally(wanted: RatingFilter, questions: Sequence[Question]) -> list[list[Tally]]:
+    """Of the answers' numbers of ratings, being drawn at random, scores, and each question."""
+    said: dict[str, Any] = {}
+    columns = ["count(*)", "bool_or(is_random)", "avg(score)"]
+    for index, question in enumerate(questions):
+        name = f"said_{index}"
+        if question.kind == "text":
+            said[name] = Q(answers__has_key=question.key)
+            columns.append(f"nullif(bool_or({name}), false)")
+        else:
+            said[name] = KeyTextTransform(question.key, "answers")
+            columns.append(f"string_agg({name}, ',')")
+    ratings = latest_by_each(wanted.submitted()).values(
+        *("turn_id", "attempt_id", "skill_version", "is_random", "score"),
+        week=Cast(TruncWeek("answered_at"), DateField()),
+        **said,
+    )
+    names = [f"column_{index}" for index in range(len(columns))]
+    named = map("{} AS {}".format, columns, names)
+    query = TALLIES.format(names=", ".join(names), columns=", ".join(named))
+    found: list[list[Tally]] = [[] for _ in columns]
+    for answers, skill, week, *values in select_from(ratings, query):
+        for tallies, value in zip(found, values, strict=True):
+            if value is not None:
+                tallies.append(Tally(skill, week, value, answers))
+    return found
+
+
+def _latest_text_ids(wanted: RatingFilter, key: str) -> list[UUID]:
+    written = wanted.submitted().filter(answers__has_key=key).order_by("-submitted_at")
+    counted = wanted.counted(written.only("turn_id", "attempt_id")[:TEXTS_READ])
+    latest = counted.filter(answers__has_key=key).order_by("-submitted_at")
+    return list(latest.values_list("id", flat=True)[:LATEST_TEXTS])
 
 
 class Results:
-    """One query gives a short row for each answer, and every figure is counted from its columns."""
+    """The database counts the answers that are alike, and every figure comes from those counts."""
 
     def __init__(self, wanted: RatingFilter) -> None:
         self.asked = ever_asked(wanted.scorecard)
-        columns: dict[str, Any] = {
-            "ratings": Count("*"),
-            "mean_score": Avg("score"),
-            "drawn": BoolOr("is_random"),
-            "skill": Max("skill_version"),
-            "week": Cast(TruncWeek(Min("answered_at")), DateField()),
-            **{f"said_{index}": _all_said(each.question) for index, each in enumerate(self.asked)},
-        }
-        answers = wanted.counted().values("turn_id", "attempt_id").annotate(**columns)
-        rows = list(answers.values_list(*columns))
-        by_column = zip(*rows, strict=True) if rows else [()] * len(columns)
-        counts, self._scores, drawn, self.skill_versions, self.weeks, *self._said = by_column
-        self.answers, self.ratings, self.random_answers = len(rows), sum(counts), sum(drawn)
-        self.rated_twice = self.answers - counts.count(1)
+        questions = [each.question for each in self.asked]
+
+        def work_out() -> tuple[list[list[Tally]], dict[str, list[UUID]]]:
+            texts = (each.key for each in questions if each.kind == "text")
+            return _tally(wanted, questions), {key: _latest_text_ids(wanted, key) for key in texts}
+
+        what = ("results", [each.key for each in questions], get_current_timezone_name())
+        (counts, drawn, self._scores, *self._said), self.text_ids = _kept(wanted, what, work_out)
+        by_count = _histogram(counts)
+        self.answers, self.random_answers = by_count.total(), _histogram(drawn)[True]
+        self.ratings = sum(count * answers for count, answers in by_count.items())
+        self.rated_twice = self.answers - by_count[1]
 
     @cached_property
     def score(self) -> Estimate | None:
@@ -89,76 +157,74 @@ class Results:
 
     @cached_property
     def by_skill_version(self) -> list[tuple[Any, Estimate | None]]:
-        return self._scores_by(self.skill_versions)
+        return self._scores_by("skill_version")
 
     @cached_property
     def by_week(self) -> list[tuple[Any, Estimate | None]]:
-        return self._scores_by(self.weeks)
+        return self._scores_by("week")
 
-    def _scores_by(self, groups: Sequence[Any]) -> list[tuple[Any, Estimate | None]]:
-        return [(group, estimate(sample)) for group, sample in _grouped(groups, self._scores)]
+    def _scores_by(self, by: str) -> list[tuple[Any, Estimate | None]]:
+        return [(group, estimate(sample)) for group, sample in _grouped(self._scores, by)]
 
     @cached_property
     def questions(self) -> list["QuestionResult"]:
         """Without the retired ones that nobody answered."""
         pairs = zip(self.asked, self._said, strict=True)
-        return [QuestionResult(self, a, said) for a, said in pairs if any(said) or not a.is_retired]
+        return [QuestionResult(self, a, said) for a, said in pairs if said or not a.is_retired]
 
     @cached_property
-    def text_ratings(self) -> dict[str, Rating]:
-        ids = [id for each in self.questions for id in each.latest_text_ids]
-        found = Rating.objects.filter(id__in=ids).prefetch_related(*SHOWN_ALONG)
-        return {str(each.id): each for each in found}
+    def text_ratings(self) -> dict[UUID, Rating]:
+        ids = [id for each in self.text_ids.values() for id in each]
+        return Rating.objects.prefetch_related(*SHOWN_ALONG).in_bulk(ids)
 
 
 class QuestionResult:
-    def __init__(self, results: Results, asked: Asked, said: Sequence[str | None]) -> None:
-        self._results, self._said = results, said
+    def __init__(self, results: Results, asked: Asked, said: Sequence[Tally]) -> None:
         self.question, self.last_version, self.is_retired = asked
-        self.answers = len(said) - said.count(None)
+        self.answers = sum(each.answers for each in said)
         is_text = self.question.kind == "text"
-        self._counts = Counts(self.question, {} if is_text else _histogram(said))
+        self._results, self._said = results, [] if is_text else said
+        self._counts = Counts(self.question, _histogram(self._said))
         self.overall = self._counts.distribution(self._counts.patterns)
         self.agreement = [] if is_text else self._counts.agreement()
         self.disagreements = self._counts.disagreements()
-        ids = ",".join(filter(None, said)).split(",") if is_text and self.answers else []
-        self.latest_text_ids = heapq.nlargest(LATEST_TEXTS, ids)  # Ids grow with time.
 
     @property
     def by_skill_version(self) -> list[tuple[Any, Distribution]]:
-        return self._by(self._results.skill_versions)
+        return self._by("skill_version")
 
     @property
     def by_week(self) -> list[tuple[Any, Distribution]]:
-        return self._by(self._results.weeks)
+        return self._by("week")
 
-    def _by(self, groups: Sequence[Any]) -> list[tuple[Any, Distribution]]:
-        found = _grouped(groups, self._said) if self._counts.patterns else []
+    def _by(self, by: str) -> list[tuple[Any, Distribution]]:
+        found = _grouped(self._said, by)
         return [(group, self._counts.distribution(patterns)) for group, patterns in found]
 
     @property
     def texts(self) -> list[tuple[Rating, str]]:
-        ratings = filter(None, map(self._results.text_ratings.get, self.latest_text_ids))
-        return [(each, each.answers.get(self.question.key, "")) for each in ratings]
+        key, results = self.question.key, self._results
+        ratings = filter(None, map(results.text_ratings.get, results.text_ids.get(key, ())))
+        return [(each, each.answers.get(key, "")) for each in ratings]
 
 
 def disagreements(wanted: RatingFilter, key: str, cursor: str | None) -> Page[list[Rating]]:
     """The ratings of each answer whose reviewers differ on a question, the last rated first."""
-    rated = wanted.counted().filter(answers__has_key=key).values("turn_id", "attempt_id")
-    differing: Any = rated.annotate(
-        opinions=Count(KeyTextTransform(key, "answers"), distinct=True),
-        last=Max("submitted_at"),
-        answer=Coalesce(Max("turn_id"), -Max("attempt_id")),
-    ).filter(opinions__gt=1)
-    page: Page[Any] = keyset_page(
-        differing.values_list("turn_id", "attempt_id", "last", "answer", named=True),
-        order=("-last", "-answer"),
-        cursor=cursor,
-        limit=DISAGREEMENTS_A_PAGE,
-        scope=key,
+    said = latest_by_each(wanted.submitted()).values(
+        "turn_id", "attempt_id", "submitted_at", said=KeyTextTransform(key, "answers")
     )
-    by_answer: dict[Any, list[Rating]] = {(each.turn_id, each.attempt_id): [] for each in page}
-    ratings = wanted.counted(page.items).filter(answers__has_key=key).order_by("submitted_at")
+    places = _kept(wanted, ("disagreements", key), lambda: select_from(said, DIFFERING))
+    try:
+        after = tuple(map(int, cursor.split("_"))) if cursor else None
+    except ValueError:
+        raise InvalidCursorError from None
+    rest = (place for place in places if after is None or place < after)
+    shown = list(islice(rest, DISAGREEMENTS_A_PAGE))
+    by_answer: dict[Subject, list[Rating]] = {
+        Subject(id, None) if id > 0 else Subject(None, -id): [] for _, id in shown
+    }
+    ratings = wanted.counted(by_answer).filter(answers__has_key=key).order_by("submitted_at")
     for rating in ratings.prefetch_related(*SHOWN_ALONG):
-        by_answer[rating.turn_id, rating.attempt_id].append(rating)
-    return Page(list(filter(None, by_answer.values())), page.next_cursor)
+        by_answer[Subject(**rating.subject)].append(rating)
+    next_cursor = "_".join(map(str, shown[-1])) if next(rest, None) else None
+    return Page(list(filter(None, by_answer.values())), next_cursor)

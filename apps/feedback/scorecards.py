@@ -21,6 +21,7 @@ from apps.feedback import selectors
 from apps.feedback.models import Scorecard, ScorecardVersion
 from apps.feedback.question_keys import EditedQuestion, with_keys
 from apps.traces.models import Label
+from apps.traces.renaming import rename_labels
 
 LONGEST_NAME, LONGEST_DESCRIPTION = 100, 1000
 DISPLAY_ORDER = ("name", "id")
@@ -121,8 +122,7 @@ def update(
     if is_stale and after != before:  # The same edit, sent twice, is no conflict.
         raise EditConflictError
     if after["name"] != before["name"]:
-        labels = Label.objects.filter(workspace__in=actor.organization.workspaces.all())
-        labels.filter(kind=Label.Kind.REVIEW, ref=scorecard.id).update(name=scorecard.name)
+        rename_labels(actor.organization.workspaces.all(), Label.Kind.REVIEW, scorecard)
     audit.record(actor, "scorecard.changed", scorecard.name, before=before, after=after)
     return scorecard
 

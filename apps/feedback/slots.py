@@ -2,15 +2,16 @@
 
 from datetime import timedelta
 
+from django.contrib.postgres.expressions import ArraySubquery
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Exists, F, Max, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, Max, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Now
 
 from apps.accounts.models import User, Workspace
 from apps.core.jobs import ticker
 from apps.feedback.answers import blank_rating
-from apps.feedback.models import Item, Queue, Rating
+from apps.feedback.models import Assignment, Item, Queue, Rating
 
 State = Rating.State
 HELD_FOR = timedelta(minutes=30)
@@ -24,19 +25,25 @@ def lock(queue: Queue) -> None:
 
 
 def _free_items(reviewer: User) -> QuerySet[Item]:
-    seen = Exists(Rating.objects.filter(item=OuterRef("id"), reviewer=reviewer))
-    return Item.objects.filter(~seen)
+    # For NOT EXISTS, the planner may first gather all that they have ever rated.
+    seen = Rating.objects.filter(item=OuterRef("id"), reviewer=reviewer).values("item")[:1]
+    return Item.objects.alias(seen=Subquery(seen)).filter(seen=None)
 
 
 def waiting_for(reviewer: User, workspace: Workspace, queue: Queue | None = None) -> int:
     """Up to `MOST_COUNTED`, since every page shows it."""
     here = Q(queue=queue) if queue else Q(queue__workspace=workspace, queue__archived_at=None)
-    theirs = here & Q(queue__assignments__reviewer=reviewer)
     new = _free_items(reviewer).filter(
-        theirs, id__gt=F("queue__assignments__passed_item"), taken__lt=F("queue__ratings_needed")
+        queue=OuterRef("queue"),
+        id__gt=OuterRef("passed_item"),
+        taken__lt=OuterRef("queue__ratings_needed"),
     )
-    begun = Rating.objects.filter(theirs, UNFINISHED, reviewer=reviewer)
-    return new.values("id").union(begun.values("item_id"), all=True)[:MOST_COUNTED].count()
+    begun = Rating.objects.filter(UNFINISHED, queue=OuterRef("queue"), reviewer=reviewer)
+    # The order leads to the index that skips the items with no free slot.
+    found = (new.order_by("taken").values("id"), begun.values("item"))
+    theirs = Assignment.objects.filter(here, reviewer=reviewer)
+    lists = theirs.values_list(*(ArraySubquery(each[:MOST_COUNTED]) for each in found))
+    return min(sum(len(ids) for row in lists for ids in row), MOST_COUNTED)
 
 
 def skipped_by(reviewer: User, queue: Queue) -> QuerySet[Rating]:

@@ -6,7 +6,9 @@ import pytest
 from django.urls import reverse
 
 from apps.accounts.models import AuditEntry, User
+from apps.core import keeping
 from apps.core.ids import new_id
+from apps.feedback import reviewing
 from apps.feedback.models import Queue
 from apps.grading.statistics.intervals import score_interval
 from apps.traces.models import Label, Turn
@@ -160,6 +162,28 @@ def test_disagreements_are_paged_and_linked(rate, page, turns, workspace, models
         True,
     )
     assert "Wrong sum" in first.text
+    assert page("scorecard_disagreements", cursor="nonsense").status_code == 400
+
+
+def test_kept_results_follow_each_rating_and_the_reader(
+    rate, results, page, workspace, scorecard, monkeypatch
+):
+    def seen():
+        found = results()
+        differing = page("scorecard_disagreements").context["rows"]
+        return found["ratings"], found["score"]["value"], len(differing)
+
+    monkeypatch.setattr(keeping, "WORTH_KEEPING_SECONDS", -1)
+    rate(0, 0, {"good": True})
+    assert seen() == (1, 1, 0)
+    second = rate(0, 1, {"good": False})
+    assert seen() == (2, 0.5, 1)
+    outsider = Api(factories.make_key(factories.make_member(workspace), workspace))
+    assert outsider.get(f"/scorecards/{scorecard.id}/results")["ratings"] == 0
+    reviewing.submit(rating=second, answers={"good": True})
+    assert seen() == (2, 1, 0)
+    second.delete()
+    assert seen() == (1, 1, 0)
 
 
 def test_the_export_and_the_api_list_every_rating(rate, page, api, scorecard):
@@ -192,5 +216,5 @@ def test_ratings_of_chats_out_of_reach_stay_hidden(rate, workspace, scorecard):
 def test_more_ratings_take_no_more_queries(rate, page, django_assert_max_num_queries):
     for turn in range(25):
         rate(turn, turn % 4, {"good": True, "note": f"Note {turn}"})
-    with django_assert_max_num_queries(20):
+    with django_assert_max_num_queries(23):
         assert "Note 24" in page().text

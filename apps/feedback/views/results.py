@@ -12,6 +12,7 @@ from django.views.decorators.http import require_GET
 from apps.accounts import audit
 from apps.accounts.access import View, WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
+from apps.core.keeping import kept_briefly
 from apps.core.paging import keyset_page
 from apps.core.spreadsheets import download
 from apps.feedback import answers, rating_export, results, scorecards, selectors
@@ -71,8 +72,7 @@ def scorecard_page(request: WorkspaceRequest, wanted: RatingFilter) -> HttpRespo
         return render(request, "feedback/scorecard_versions.html", context)
     found = results.Results(wanted)
     questions = [_shown(request, each, tab) for each in found.questions]
-    used = RatingFilter(wanted.reach, scorecard).submitted().exclude(skill_version="")
-    names = {wanted.skill_version, *used.values_list("skill_version", flat=True).distinct()}
+    names = {wanted.skill_version, *dict(found.by_skill_version), *_skill_versions(wanted)}
     context |= {
         "wanted": wanted,
         "results": found,
@@ -86,6 +86,12 @@ def scorecard_page(request: WorkspaceRequest, wanted: RatingFilter) -> HttpRespo
         "periods": PRESETS,
     }
     return render(request, "feedback/scorecard_results.html", context)
+
+
+def _skill_versions(wanted: RatingFilter) -> list[str]:
+    rated = RatingFilter(wanted.reach, wanted.scorecard).submitted()
+    used = rated.values_list("skill_version", flat=True).distinct()
+    return kept_briefly(used.query.sql_with_params(), lambda: list(used))
 
 
 def _shown(request: WorkspaceRequest, result: results.QuestionResult, tab: str) -> dict[str, Any]:
