@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from apps.accounts.models import Organization
+from apps.core import keeping
 from apps.core.ids import new_id
 from apps.core.models import Operation
 from apps.datasets.models import Dataset
@@ -82,6 +83,22 @@ def shop(workspace, send, pages):
 
 def table(reply):
     return list(csv.DictReader(io.StringIO(reply.getvalue().decode("utf-8-sig"))))
+
+
+def test_kept_usage_shows_a_decision_and_a_members_feedback_at_once(shop, monkeypatch):
+    def refunds():
+        row = shop.get("workflows").context["rows"][0]
+        return row.chats, row.rated, row.graded
+
+    monkeypatch.setattr(keeping, "WORTH_KEEPING_SECONDS", -1)
+    monkeypatch.setattr(keeping, "LIVE_SHARE", 1e-9)
+    assert refunds() == (4, 2, 1)
+    shop.mark("a", "monitor", "pass")
+    assert refunds() == (4, 2, 1)
+    shop.post("file_chat", shop.chats["f"].id, workflow=shop.refunds.id)
+    assert refunds() == (5, 2, 2)
+    shop.post("feedback:on_session", shop.chats["f"].id, comment="", positive="True")
+    assert refunds() == (5, 3, 2)
 
 
 def listed(reply):

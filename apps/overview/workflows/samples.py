@@ -5,7 +5,8 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import IsNull
 
 from apps.accounts.actors import Actor
 from apps.datasets.from_traces import add_turns
@@ -23,7 +24,9 @@ BAD_MARKS = Label.objects.filter(
     kind__in=(Label.Kind.FEEDBACK, Label.Kind.REVIEW, Label.Kind.MONITOR),
     value__in=(*DISLIKED, "fail"),
 )
-IS_FAILING = Q(errors__gt=0) | Q(Exists(BAD_MARKS.filter(session_id=OuterRef("id"))))
+# Beside an OR, EXISTS would first gather every bad mark in the deployment.
+BAD_MARK = Subquery(BAD_MARKS.filter(session_id=OuterRef("id")).values("kind")[:1])
+IS_FAILING = Q(errors__gt=0) | Q(IsNull(BAD_MARK, False))
 
 
 class Built(NamedTuple):

@@ -1,20 +1,24 @@
 """How much each workflow is used, what it costs and how well it goes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
+from django.db.models import Count, Max
 
+from apps.core.keeping import kept_briefly
 from apps.core.spreadsheets import csv_chunks
+from apps.core.subqueries import select_from
+from apps.feedback.models import Feedback
 from apps.traces.conditions import NO_WORKFLOW, WORKFLOW, Condition
 from apps.traces.figures import JOIN_WORKFLOWS
 from apps.traces.filters import TraceFilter
 from apps.traces.models import UNCLASSIFIED, Label
-from apps.workflows.models import Workflow
+from apps.traces.periods import Period
+from apps.workflows.models import Taxonomy, Workflow
 
 LIKED, DISLIKED = ("yes", "high"), ("no", "low")
 # The columns of the table, of its file and of the API, by their headings.
@@ -29,6 +33,15 @@ FIGURES = {
     "monitor_failure_rate": "Monitor failures",
 }
 SPARK_WIDTH, SPARK_HEIGHT = 80, 18
+IN_ALL = "SELECT {workflow}, count(*) FROM {source} GROUP BY 1"
+BY_BUCKET = """
+    SELECT {workflow}, greatest(width_bucket(started_at, %s::timestamptz[]), 1) - 1, count(*),
+        sum(cost), count(cost), count(*) FILTER (WHERE errors > 0), sum(unpriced_calls)
+    FROM {source} GROUP BY 1, 2"""
+MARKS = f"""
+    SELECT {{workflow}}, mark.kind, mark.value, count(*)
+    FROM {{source}} JOIN {Label._meta.db_table} mark ON mark.session_id = chat.id
+    WHERE mark.kind IN ('{Label.Kind.FEEDBACK}', '{Label.Kind.MONITOR}') GROUP BY 1, 2, 3"""
 
 
 def _rate(part: int, whole: int) -> float | None:
@@ -117,62 +130,64 @@ def narrowed(wanted: TraceFilter, workflow_id: UUID) -> TraceFilter:
 def usage_of(wanted: TraceFilter, workflows: Iterable[Workflow]) -> list[Usage]:
     """A row for each, and a last one for the chats that are in no workflow."""
     names = {each.id: each.name for each in workflows} | {UNCLASSIFIED: NO_WORKFLOW}
-    return _usage(wanted, names, wanted.sessions().count())
+    return _usage(wanted, names, None)
 
 
 def usage_of_one(wanted: TraceFilter, workflow: Workflow) -> Usage:
-    its = narrowed(wanted, workflow.id)
-    return _usage(its, {workflow.id: workflow.name}, wanted.sessions().count())[0]
+    return _usage(wanted, {workflow.id: workflow.name}, workflow.id)[0]
 
 
-def _usage(wanted: TraceFilter, names: dict[UUID, str], all_chats: int) -> list[Usage]:
+def _usage(wanted: TraceFilter, names: dict[UUID, str], only: UUID | None) -> list[Usage]:
     starts = wanted.period.starts
+    state = (wanted.sessions().query.sql_with_params(), starts, only, _done_by_people(wanted))
+    all_chats, now, before, marks = kept_briefly(("usage", state), lambda: _count(wanted, only))
     rows = {
         id: Usage(id, name, all_chats, [0] * len(starts), [None] * len(starts))
         for id, name in names.items()
     }
 
-    def grouped(*arguments: Any, **options: Any) -> Iterator[tuple[Usage, Sequence[Any]]]:
-        found = _by_workflow(*arguments, **options)
+    def named(found: list[Any]) -> Iterator[tuple[Usage, list[Any]]]:
         return ((rows[id], rest) for id, *rest in found if id in rows)
 
-    bucket = "greatest(width_bucket(started_at, %s::timestamptz[]), 1) - 1"
-    sums = "sum(cost), count(cost), count(*) FILTER (WHERE errors > 0), sum(unpriced_calls)"
-    for row, found in grouped(wanted, [bucket], sums, values=[starts]):
-        place, chats, cost, priced, with_errors, unpriced_calls = found
+    for row, (place, chats, cost, priced, with_errors, unpriced_calls) in named(now):
         row.chats_over_time[place], row.cost_over_time[place] = chats, cost
         row.priced += priced
         row.with_errors += with_errors
         row.unpriced_calls += unpriced_calls
-    for row, (chats,) in grouped(replace(wanted, period=wanted.period.previous())):
+    for row, (chats,) in named(before):
         row.chats_before = chats
-    marks = f"""JOIN {Label._meta.db_table} mark ON mark.session_id = chat.id
-        AND mark.kind IN ('{Label.Kind.FEEDBACK}', '{Label.Kind.MONITOR}')"""
-    for row, (kind, value, count) in grouped(wanted, ["mark.kind", "mark.value"], joined=marks):
+    for row, (kind, value, count) in named(marks):
         row.marks[kind, value] = count
     return list(rows.values())
 
 
-def _by_workflow(
-    wanted: TraceFilter,
-    groups: Sequence[str] = (),
-    sums: str = "",
-    *,
-    joined: str = "",
-    values: Sequence[Any] = (),
-) -> list[Any]:
-    """Rows of a workflow's id, the groups, a count and the sums."""
-    chats = wanted.sessions().values("id", "started_at", "cost", "errors", "unpriced_calls")
-    source, parameters = chats.query.sql_with_params()
-    columns = [f"coalesce(w.ref, '{UNCLASSIFIED}')", *groups, "count(*)", *filter(None, [sums])]
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""SELECT {", ".join(columns)}
-                FROM ({source}) chat {joined} {JOIN_WORKFLOWS.format(session="chat.id")}
-                GROUP BY {", ".join(str(place + 1) for place in range(len(groups) + 1))}""",
-            [*values, *parameters],
-        )
-        return list(cursor.fetchall())
+def _done_by_people(wanted: TraceFilter) -> object:
+    """It changes with a workflow, a decision, a walk's end and feedback from the dashboard."""
+    taxonomies = Taxonomy.objects.filter(workspace__in=wanted.workspaces).order_by("pk")
+    given = Feedback.objects.within(wanted.workspaces).filter(author__isnull=False)
+    return (
+        list(taxonomies.values_list("version", "applied_version")),
+        given.aggregate(count=Count("*"), last=Max("updated_at")),
+    )
+
+
+def _count(wanted: TraceFilter, only: UUID | None) -> tuple[int, list[Any], list[Any], list[Any]]:
+    """All chats. Then by workflow: its chats by bucket, in the period before, and their marks."""
+    its = narrowed(wanted, only) if only else wanted
+    workflow = f"'{only}'::uuid" if only else f"coalesce(w.ref, '{UNCLASSIFIED}')"
+    source = "result chat " + ("" if only else JOIN_WORKFLOWS.format(session="chat.id"))
+
+    def by_workflow(period: Period, query: str, *values: object) -> list[Any]:
+        chats = replace(its, period=period).sessions()
+        rows = chats.values("id", "started_at", "cost", "errors", "unpriced_calls")
+        return select_from(rows, query.format(workflow=workflow, source=source), *values)
+
+    return (
+        wanted.sessions().count(),
+        by_workflow(its.period, BY_BUCKET, its.period.starts),
+        by_workflow(its.period.previous(), IN_ALL),
+        by_workflow(its.period, MARKS),
+    )
 
 
 def in_order(rows: Iterable[Usage], sort: str) -> list[Usage]:
