@@ -10,6 +10,7 @@ from django.urls import resolve, reverse
 
 from apps.accounts.access import Rule, rule_of
 from apps.accounts.actors import Actor, actors_of
+from apps.core.jobs import live_workers
 from apps.feedback.slots import waiting_for
 
 # Of several pages, a link leads to the first that the reader may open.
@@ -41,6 +42,7 @@ SETTINGS = {
     "API keys": "accounts:keys",
     "Audit log": "accounts:audit",
     "Deployment": "accounts:deployment",
+    "Status": "overview:status",
 }
 
 
@@ -66,6 +68,7 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         "reviews_waiting": lambda: actor.can_review and waiting_for(actor.user, workspace),
         "settings_links": lambda: links(SETTINGS.items()),
         "in_settings": request.path.startswith(f"/w/{slug}/settings/"),
+        "has_worker": lambda: live_workers().exists(),
         "all_actors": lambda: actors_of(actor.user),
     }
 

@@ -1,6 +1,8 @@
 """Every setting comes from the environment; docs/operations.md lists the variables."""
 
 import os
+import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -21,6 +23,7 @@ ASSETS = PACKAGE if (PACKAGE / "templates").exists() else PACKAGE.parent
 DATA_DIR = data_folder.location()
 SECRET_KEY = os.environ.get("EVALS_SECRET_KEY") or data_folder.secret_key(DATA_DIR)
 DEBUG = False
+RELEASE = version("evals-site")
 
 ORIGIN = os.environ.get("EVALS_ORIGIN", "").rstrip("/")
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
@@ -79,9 +82,11 @@ INSTALLED_APPS = [
     "apps.monitors",
     "apps.agent_api",
     "apps.overview",
+    "evals_site",
 ]
 
 MIDDLEWARE = [
+    "apps.core.logs.observed",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -96,6 +101,7 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "apps.core.middleware.reader_time_zone",
+    "apps.core.middleware.worker_news",
 ]
 
 ROOT_URLCONF = "evals_site.urls"
@@ -124,6 +130,7 @@ TEMPLATES = [
 FORM_RENDERER = "apps.core.forms.Renderer"
 
 DATABASE_URL = os.environ.get("DATABASE_URL") or data_folder.database_url(DATA_DIR)
+DATABASE_IS_PRIVATE = not os.environ.get("DATABASE_URL")
 DATABASES = {"default": dj_database_url.parse(DATABASE_URL, conn_health_checks=True)}
 DATABASES["default"].setdefault("OPTIONS", {}).update(
     pool={"min_size": 1, "max_size": 16, "timeout": 5},
@@ -226,17 +233,41 @@ _plotly = Path(getattr(find_spec("plotly"), "origin", "")).parent  # Found witho
 STATICFILES_DIRS = [ASSETS / "static", ("plotly", _plotly / "package_data")]
 WHITENOISE_USE_FINDERS = True
 
+_log_format = os.environ.get("EVALS_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
+_log_level = os.environ.get("EVALS_LOG_LEVEL", "").upper() or "WARNING"
+if _log_format not in ("text", "json") or _log_level not in ("INFO", "WARNING", "ERROR"):
+    raise data_folder.LaunchError(
+        "EVALS_LOG_FORMAT must be text or json, and EVALS_LOG_LEVEL info, warning or error."
+    )
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "filters": {
-        "not_health": {
-            "()": "django.utils.log.CallbackFilter",
-            "callback": lambda record: record.args != ("Service Unavailable", "/healthz"),
+    "formatters": {
+        "text": {
+            "()": "logging.Formatter",
+            "fmt": "%(asctime)s %(levelname)s %(name)s %(request_id)s: %(message)s",
+            "defaults": {"request_id": "-"},
+        },
+        "json": {
+            "()": "pythonjsonlogger.json.JsonFormatter",
+            "fmt": ["levelname", "name", "message"],
+            "rename_fields": {"levelname": "level", "name": "logger", "exc_info": "traceback"},
+            "timestamp": "time",
+        },
+    },
+    "filters": {"request_id": {"()": "apps.core.logs.RequestIds"}},
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": _log_format,
+            "filters": ["request_id"],
         }
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"level": "ERROR"}, "django.request": {"filters": ["not_health"]}},
+    # Only our own lines are let through at `info`: libraries' hold addresses and arguments.
+    "root": {"handlers": ["stderr"], "level": "ERROR" if _log_level == "ERROR" else "WARNING"},
+    "loggers": {
+        "django": {"level": "ERROR"},
+        "django.request": {"level": "CRITICAL"},
+        "evals": {"level": _log_level},
+    },
 }

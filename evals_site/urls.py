@@ -4,6 +4,7 @@ from apps.accounts.access import public
 from apps.core import views as core
 from apps.overview.sample.endpoint import chat_completions
 from apps.overview.views.home import front_door
+from apps.overview.views.status import for_prometheus
 from apps.traces.otlp import receiver
 from evals_site.api import agents_api, evals_api, feedback_api, manage_api
 
@@ -15,14 +16,15 @@ in_workspace = [path("", include(f"apps.{app}.urls")) for app in WITH_PAGES]
 
 urlpatterns = [
     path("", front_door, name="home"),
-    path("healthz", public(core.health)),
+    path("healthz", public(core.health), name="health"),
+    path("metrics", for_prometheus, name="metrics"),
     path("", include("apps.accounts.entrance_urls")),
     path("w/<slug:workspace>/", include(in_workspace)),
     path("api/v1/evals/", evals_api.urls),
     path("api/v1/manage/", manage_api.urls),
     path("api/v1/", feedback_api.urls),
     path("v1/traces", receiver.receive, name="otlp"),
-    path("api/public/otel/v1/traces", receiver.receive),  # Where Langfuse's SDKs send.
+    path("api/public/otel/v1/traces", receiver.receive, name="otlp_langfuse"),
     path("v1/", agents_api.urls),
     path("samples/v1/chat/completions", chat_completions),
 ]

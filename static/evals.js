@@ -25,6 +25,15 @@ on("htmx:responseError", ({ detail: { xhr } }) => {
 on("htmx:sendError", () => toast("The server cannot be reached. What you typed is still here."));
 on("htmx:afterRequest", ({ detail }) => detail.successful && toast(""));
 
+// A page that polls is waiting on a worker, and says so if none is alive.
+on("htmx:configRequest", ({ detail }) => {
+  if (detail.elt.matches("[hx-trigger^=every]")) detail.headers["X-Polling"] = "1";
+});
+on("htmx:beforeOnLoad", ({ detail: { xhr } }) => {
+  const news = xhr.getResponseHeader("X-Has-Worker");
+  if (news) document.getElementById("no-worker").hidden = news === "1";
+});
+
 // Read at each request, since signing in again in another tab changes the token.
 on("htmx:configRequest", ({ detail }) => {
   const token = document.cookie.match(/(?:^|; )evals_csrf=(\w+)/)?.[1];

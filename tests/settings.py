@@ -9,6 +9,7 @@ for name in [name for name in os.environ if not is_inherited(name)]:
     del os.environ[name]
 os.environ["EVALS_DATA_DIR"] = f"{tempfile.gettempdir()}/evals-tests-{os.getpid()}"
 os.environ["EVALS_SECRET_KEY"] = "only-for-tests-" * 4
+os.environ["EVALS_LOG_FORMAT"] = "json"
 os.environ["CELERY_BROKER_URL"] = "memory://"  # Tests of the queue itself start the real server.
 
 from evals_site.settings import *  # noqa: E402, F403

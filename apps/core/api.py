@@ -27,6 +27,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from apps.core.disk import DiskFullError, is_full
 from apps.core.errors import ApiError, RateLimitedError
 from apps.core.paging import PAGE_SIZE, InvalidCursorError
 from apps.core.text import DEEPEST_JSON, is_too_deep, parse_json, storable_json
@@ -190,6 +191,7 @@ def api_refusal(request: HttpRequest, status: int, message: str) -> JsonResponse
 
 
 def explain(request: HttpRequest, error: Exception) -> HttpResponse:
+    error = DiskFullError() if is_full(error) else error
     match error:
         case ApiError():
             problems = {error.parameter: error.message} if error.parameter else None

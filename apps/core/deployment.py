@@ -1,16 +1,47 @@
-"""Makes sure that all processes on one database have the same secret key and the same files."""
+"""Makes sure that a process suits its database: the same release, secret key and files."""
 
 import secrets
+from collections.abc import Iterable
+from functools import cache
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import connection, transaction
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
 from django.utils.crypto import salted_hmac
 
 # Lies among the files, so a copy of them all is known for the same storage.
 MARKER = "deployment-id"
 IF_MEANT = "If you mean to change it, stop every process and run `evals-site join --replace`."
+
+
+@cache
+def _known_migrations() -> set[str]:
+    known = MigrationLoader(None).disk_migrations
+    replaced = (each for migration in known.values() for each in migration.replaces)
+    return set(map(".".join, (*known, *replaced)))
+
+
+def applied_migrations() -> set[str]:
+    return set(map(".".join, MigrationRecorder(connection).applied_migrations()))
+
+
+def has_migrations_to_apply() -> bool:
+    return bool(_known_migrations() - applied_migrations())
+
+
+def are_unknown(migrations: Iterable[str]) -> bool:
+    return not _known_migrations().issuperset(migrations)
+
+
+def check_release() -> None:
+    if are_unknown(applied_migrations()):
+        raise ImproperlyConfigured(
+            "This database was written by a newer release of Evals, and is left as it is. "
+            "Install that release, or restore a backup from before the upgrade."
+        )
 
 
 @transaction.atomic

@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
@@ -7,8 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from apps.core.api import API_PATHS, api_refusal
-
-Handler = Callable[[HttpRequest], HttpResponse]
+from apps.core.jobs import live_workers
+from apps.core.logs import Handler
 
 
 def storable_query(get_response: Handler) -> Handler:
@@ -37,6 +36,18 @@ def read_only_api(get_response: Handler) -> Handler:
         refusal = api_refusal(request, 405, message)
         refusal["Allow"] = allowed
         return refusal
+
+    return middleware
+
+
+def worker_news(get_response: Handler) -> Handler:
+    """Tells a page that is polling whether there is a worker for it to wait on."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if request.headers.get("X-Polling") and response.status_code == 200:
+            response["X-Has-Worker"] = int(live_workers().exists())
+        return response
 
     return middleware
 

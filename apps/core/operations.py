@@ -11,6 +11,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from apps.core.disk import FULL, is_full
 from apps.core.jobs import enqueue, ticker
 from apps.core.locks import alone
 from apps.core.models import Operation, Upload
@@ -100,9 +101,9 @@ def perform(operation_id: UUID) -> None:
             raise  # The tick tries again.
         except ValidationError as error:
             _finish(operation_id, Operation.Status.FAILED, summary="\n".join(error.messages))
-        except Exception:
+        except Exception as error:
             logger.exception("Operation %s failed", operation_id)
-            summary = "The worker could not go on. Its log says why."
+            summary = FULL if is_full(error) else "The worker could not go on. Its log says why."
             _finish(operation_id, Operation.Status.FAILED, summary=summary)
         else:
             _finish(operation_id, Operation.Status.COMPLETED)

@@ -30,3 +30,11 @@ def decrypt(token: str) -> str:
         return _cipher().decrypt(token).decode() if token else ""
     except InvalidToken:
         raise UnreadableSecretError from None
+
+
+def is_readable(token: str) -> bool:
+    try:
+        decrypt(token)
+    except UnreadableSecretError:
+        return False
+    return True

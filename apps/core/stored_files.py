@@ -14,6 +14,7 @@ from django.core.files.storage import FileSystemStorage, default_storage
 from django.http import FileResponse, Http404
 from typing_extensions import TypedDict
 
+from apps.core.disk import check_room
 from apps.core.text import storable
 from apps.core.uploads import CHUNK, Readable
 
@@ -69,6 +70,7 @@ def store(workspace_id: UUID, name: str, stream: Readable) -> FileRef:
             check_size(name, spool.tell())
         file_id, size = UUID(bytes=digest.digest()[:16], version=4), spool.tell()
         if not default_storage.exists(_path(workspace_id, file_id)):
+            check_room(size)
             default_storage.save(_path(workspace_id, file_id), File(spool))
     return {"id": str(file_id), "name": file_name(name), "size": size}
 

@@ -10,12 +10,14 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
+from apps.core.disk import check_room
 from apps.core.models import Upload
 from apps.core.text import storable
 
 LARGEST_UPLOAD = 1024**3
 KEPT_FOR = timedelta(days=1)
 CHUNK = 1024**2
+STORED_TIMES = 4  # The file, its rows, their indexes and the database's log.
 
 
 class Readable(Protocol):
@@ -44,6 +46,7 @@ def check_upload_size(size: int) -> None:
 
 def store_upload(*, workspace_id: UUID, name: str, stream: Readable, size: int) -> Upload:
     check_upload_size(size)
+    check_room(size * STORED_TIMES)
     upload = Upload(workspace_id=workspace_id, name=storable(name)[-255:])
     with SpooledTemporaryFile(CHUNK) as spool:
         while chunk := stream.read(CHUNK):

@@ -1,9 +1,13 @@
+import sys
+
 from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 
+from apps.core import disk
 from apps.core.api import API_PATHS, api_refusal
 from apps.core.jobs import live_workers
+from apps.core.logs import request_id
 
 
 def health(request: HttpRequest) -> HttpResponse:
@@ -36,5 +40,7 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     vars(request).pop("actor", None)  # The rail needs the database, which may be the fault.
-    message = "The server could not finish this request. Its log says why."
+    if disk.is_full(sys.exception()):
+        return _refusal(request, 507, "The disk is full", disk.FULL)
+    message = f"The server could not finish this. Its log says why, under {request_id.get()}."
     return _refusal(request, 500, "Something went wrong", message)

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.overview.views import agents, data, home, skills, workflow_filing, workflows
+from apps.overview.views import agents, data, home, skills, status, workflow_filing, workflows
 
 SKILL = "skills/<uuid:skill_id>/"
 VERSION = f"{SKILL}versions/<int:number>/"
@@ -49,4 +49,5 @@ urlpatterns = [
     path("settings/prices/", data.prices, name="prices"),
     path("settings/prices/<uuid:price_id>/delete/", data.delete_price, name="delete_price"),
     path("settings/tracing/erase/", data.erase, name="erase"),
+    path("settings/status/", status.status_page, name="status"),
 ]

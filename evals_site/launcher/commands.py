@@ -2,13 +2,17 @@
 
 import argparse
 import os
+import shutil
 import socket
 import sys
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 from evals_site.launcher.data_folder import LaunchError
 
 EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+METRICS_VARIABLE, SHARED_MEMORY = "PROMETHEUS_MULTIPROC_DIR", "/dev/shm"
 PYTHON = [sys.executable, "-P", "-m"]
 
 
@@ -62,7 +66,16 @@ def environment(web_origin: str) -> dict[str, str]:
 def web_environment(address: Address) -> dict[str, str]:
     any_name = address.host in EVERY_INTERFACE and not os.environ.get("EVALS_ORIGIN")
     hosts = "*" if any_name else address.url_host
-    return {"EVALS_ALLOWED_HOSTS": hosts, **environment(address.origin)}
+    return {"EVALS_ALLOWED_HOSTS": hosts, **environment(address.origin), **_metrics_folder(address)}
+
+
+def _metrics_folder(address: Address) -> dict[str, str]:
+    """In memory where it can be, since a mapped file on a full disk kills the process."""
+    parent = SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else tempfile.gettempdir()
+    folder = Path(parent, f"evals-site-{os.geteuid()}-{address.host}-{address.port}")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700)
+    return {METRICS_VARIABLE: str(folder)}
 
 
 def join(origin: str, *, demo: bool) -> list[str]:

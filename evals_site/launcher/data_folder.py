@@ -1,10 +1,12 @@
 """Where things are in the data folder. The launcher and the settings both read this."""
 
+import fcntl
 import hashlib
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
@@ -20,9 +22,13 @@ class LaunchError(Exception):
     """Something that the person starting the server can put right."""
 
 
+class AlreadyRunningError(LaunchError):
+    pass
+
+
 def need_scale_extra(module: str, variable: str) -> None:
     if not find_spec(module):
-        raise LaunchError(f"This {variable} needs an extra: pip install 'evals-site[scale]'")
+        raise LaunchError(f"This {variable} needs Evals installed with its `scale` extra.")
 
 
 def location() -> Path:
@@ -32,6 +38,20 @@ def location() -> Path:
 
 def create(data_dir: Path) -> None:
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+@contextmanager
+def claim(data_dir: Path) -> Iterator[None]:
+    """The sole right to run the folder's database, which a process that dies lets go of."""
+    create(data_dir)
+    with (data_dir / "launcher.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise AlreadyRunningError(
+                f"Evals is already running from {data_dir}. Stop it, or set EVALS_DATA_DIR."
+            ) from None
+        yield
 
 
 def secret_key(data_dir: Path) -> str:

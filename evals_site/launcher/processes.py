@@ -61,7 +61,8 @@ class Service:
         lifetime = time.monotonic() - self.started_at
         if self.running or lifetime < self.restart_delay:
             return
-        print(f"The {self.name} stopped. Starting it again.", file=sys.stderr)
+        with suppress(OSError):  # The log may be on a full disk too.
+            print(f"The {self.name} stopped. Starting it again.", file=sys.stderr)
         settled = lifetime > 2 * LONGEST_RESTART_DELAY
         self.restart_delay = 0 if settled else min(self.restart_delay + 1, LONGEST_RESTART_DELAY)
         self._kill_group()

@@ -1,13 +1,12 @@
 """`evals-site up`: the database, migrations, the web server and a worker, in the foreground."""
 
-import fcntl
 import http.client
 import os
+import shutil
 import signal
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from evals_site.launcher import commands, data_folder, starting_line
@@ -40,7 +39,7 @@ def _unwind(*_: object) -> None:
 
 def _serve(data_dir: Path, address: Address, *, demo: bool) -> None:
     with ExitStack() as stack:
-        stack.enter_context(_only_launcher(data_dir))
+        stack.enter_context(data_folder.claim(data_dir))
         end_leftovers(lambda process: process.environ().get(OWNER_VARIABLE) == str(data_dir))
         listen_on = commands.free_interface(address)
         services = []
@@ -51,6 +50,7 @@ def _serve(data_dir: Path, address: Address, *, demo: bool) -> None:
         ours = dict.fromkeys(("EVALS_DATA_DIR", OWNER_VARIABLE), str(data_dir))
         ours[starting_line.VARIABLE] = str(line := data_dir / "starting.lock")
         options = {"env": commands.web_environment(address) | ours}
+        stack.callback(shutil.rmtree, options["env"][commands.METRICS_VARIABLE], ignore_errors=True)
         origin = os.environ.get("EVALS_ORIGIN", address.origin).rstrip("/")
         prepare = commands.join(origin, demo=demo)
         if not os.environ.get("DATABASE_URL"):
@@ -82,19 +82,6 @@ def _prepare(preparation: Service, waiting: list[Service]) -> None:
         for service in waiting:
             service.wait(0)  # Killed, before they can begin on a database that is not ready.
         raise
-
-
-@contextmanager
-def _only_launcher(data_dir: Path) -> Iterator[None]:
-    data_folder.create(data_dir)
-    with (data_dir / "launcher.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LaunchError(
-                f"Evals is already running from {data_dir}. Stop it, or set EVALS_DATA_DIR."
-            ) from None
-        yield
 
 
 def _stop_together(services: list[Service]) -> None:

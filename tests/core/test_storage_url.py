@@ -30,7 +30,7 @@ def test_a_wrong_url_is_explained_without_its_secret(url):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(data_folder, "find_spec", lambda _: None)
-    with pytest.raises(LaunchError, match=r"evals-site\[scale\]"):
+    with pytest.raises(LaunchError, match="`scale` extra"):
         storage_at("s3://evals")
-    with pytest.raises(LaunchError, match=r"evals-site\[scale\]"):
+    with pytest.raises(LaunchError, match="`scale` extra"):
         broker_at("valkey://queue", "")

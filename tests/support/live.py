@@ -107,6 +107,12 @@ class LiveServer:
     def manage(self, *arguments, **environment):
         return self._run("evals-site", arguments, environment)
 
+    def python(self, code):
+        """What it prints, with the server's settings."""
+        done = self.manage("shell", "--verbosity", 0, "--command", code)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
     def bootstrap(self, email=EMAIL, *flags):
         done = self.manage("bootstrap", "--email", email, *flags, EVALS_OWNER_PASSWORD=PASSWORD)
         assert done.returncode == 0, done.stderr

@@ -21,7 +21,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from apps.accounts.access import needs_key
 from apps.accounts.api_access import require_key
 from apps.accounts.models import Capability
+from apps.core.disk import FULL, DiskFullError, check_room, is_full
 from apps.core.errors import ApiError
+from apps.core.metrics import SPANS
 from apps.core.uploads import body_stream, read_up_to
 from apps.traces.intake import take_in
 from apps.traces.otlp import protobuf
@@ -37,6 +39,7 @@ TOO_LARGE = f"The body is over the limit of {LARGEST_BODY >> 20} MiB. Send small
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "identity": lambda body: body,
     "gzip": lambda body: gzip.GzipFile(fileobj=body),
+    "deflate": lambda body: _inflate(body.read()),
     "zstd": lambda body: zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True),
 }
 RPC_CODES = {
@@ -55,6 +58,8 @@ WAIT_SECONDS = 3
 def receive(request: HttpRequest) -> HttpResponse:
     try:
         batch = _accept(request)
+    except DiskFullError:  # OTLP has senders try again after a 503, and drop the spans on a 507.
+        return _refuse(request, 503, FULL)
     except ApiError as error:
         return _refuse(request, error.status, error.message)
     except UndecodableError as error:
@@ -63,7 +68,10 @@ def receive(request: HttpRequest) -> HttpResponse:
         return _refuse(request, 413, str(error))
     except (DatabaseError, InterfaceError) as error:
         logger.warning("Spans could not be stored: %s", type(error.__cause__ or error).__name__)
-        return _refuse(request, 503, "The spans could not be stored just now. Send them again.")
+        why = FULL if is_full(error) else "The spans could not be stored just now."
+        return _refuse(request, 503, f"{why} Send them again.")
+    SPANS.labels("stored").inc(len(batch.spans))
+    SPANS.labels("refused").inc(batch.refusals.total())
     reply = ExportTraceServiceResponse()
     if batch.refusals:
         reply.partial_success.rejected_spans = batch.refusals.total()
@@ -82,9 +90,10 @@ def _accept(request: HttpRequest) -> Batch:
         raise ApiError(415, f"Content-Type must be {PROTOBUF} or {JSON}.")
     encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
     if encoding not in DECOMPRESSORS:
-        raise ApiError(415, "Content-Encoding must be gzip or zstd, or left out.")
+        raise ApiError(415, "Content-Encoding must be gzip, deflate or zstd, or left out.")
     if int(request.headers.get("Content-Length") or 0) > LARGEST_BODY:
         raise TooLargeError(TOO_LARGE)
+    check_room()
     if not _at_work.acquire(timeout=WAIT_SECONDS):
         raise ApiError(503, "The server is busy. Send the spans again.")
     try:
@@ -110,6 +119,14 @@ def _read_body(request: HttpRequest, encoding: str) -> bytes:
     if len(body) > LARGEST_BODY:
         raise TooLargeError(TOO_LARGE)
     return body
+
+
+def _inflate(body: bytes) -> IO[bytes]:
+    inflater = zlib.decompressobj()
+    content = inflater.decompress(body, LARGEST_BODY + 1)
+    if not inflater.eof and len(content) <= LARGEST_BODY:
+        raise EOFError
+    return BytesIO(content)
 
 
 def _decode(request: HttpRequest, body: bytes) -> Batch:

@@ -1,0 +1,41 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.db import connection
+from django.urls import reverse
+
+from apps.accounts.services import setup_token
+from apps.core import deployment
+from apps.core.jobs import forget_local_workers
+from evals_site.backups.preparing import migrate
+from evals_site.management.base import OperatorCommand
+
+
+class Command(OperatorCommand):
+    help = "Checks this machine's secret key and storage against the database's, then prepares it."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--origin", default=settings.LINK_ORIGIN, help="what people open")
+        parser.add_argument("--demo", action="store_true", help="add the sample workspace")
+        parser.add_argument(
+            "--replace", action="store_true", help="make this key and storage the deployment's"
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        with connection.cursor() as cursor:
+            # Machines that start together take turns. The lock ends with this process.
+            cursor.execute("SELECT pg_advisory_lock(hashtext('prepare'))")
+        deployment.check_release()
+        deployment.join(replace=options["replace"])
+        migrate(backs_up=True)
+        forget_local_workers()
+        if options["demo"]:
+            from apps.overview.sample.workspace import add_sample_workspace
+
+            add_sample_workspace()
+        if token := setup_token():
+            link = options["origin"] + reverse("first_owner", args=[token])
+            self.stdout.write(
+                f"Open this link to create the owner's account. It works once:\n  {link}"
+            )
