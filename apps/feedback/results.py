@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import date
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
@@ -141,8 +141,10 @@ class Results:
         questions = [each.question for each in self.asked]
 
         def work_out() -> tuple[list[list[Tally]], dict[str, list[UUID]]]:
-            texts = (each.key for each in questions if each.kind == "text")
-            return _tally(wanted, questions), {key: _latest_text_ids(wanted, key) for key in texts}
+            tallies = _tally(wanted, questions)
+            answered = compress(questions, tallies[-len(questions) :])
+            texts = (each.key for each in answered if each.kind == "text")
+            return tallies, {key: _latest_text_ids(wanted, key) for key in texts}
 
         what = ("results", [each.key for each in questions], get_current_timezone_name())
         (counts, drawn, self._scores, *self._said), self.text_ids = _kept(wanted, what, work_out)

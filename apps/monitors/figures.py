@@ -75,10 +75,12 @@ def pass_rate_of(results: QuerySet[Result]) -> float | None:
     return Tally(Counter(dict(counts))).pass_rate
 
 
-def by_monitor(results: QuerySet[Result]) -> dict[UUID, Tally]:
+def by_monitor(monitors: Sequence[Monitor], since: datetime) -> dict[UUID, Tally]:
+    groups = selectors.results(monitors, since).values_list("monitor", "state")
+    found = groups.annotate(n=Count("*"), c=Sum("cost"), u=Sum("unpriced_calls"))
+    state = ("monitor tallies", since, [(each.id, each.backfills) for each in monitors])
     tallies: dict[UUID, Tally] = defaultdict(Tally)
-    groups = results.values_list("monitor", "state")
-    for monitor_id, *sums in groups.annotate(n=Count("*"), c=Sum("cost"), u=Sum("unpriced_calls")):
+    for monitor_id, *sums in kept_briefly(state, lambda: list(found)):
         tallies[monitor_id].add(*sums)
     return tallies
 

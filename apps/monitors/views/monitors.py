@@ -35,7 +35,7 @@ def monitor_list(request: WorkspaceRequest) -> HttpResponse:
     workspace, given = request.workspace, request.GET.get("workflow")
     found = selectors.monitors(workspace, given)
     page = keyset_page(found, order=["-id"], cursor=request.GET.get("cursor"))
-    tallies = by_monitor(selectors.results(page.items, Period.named("7d").since))
+    tallies = by_monitor(page.items, Period.named("7d").since)
     context = {
         "page": page,
         "rows": [(each, tallies[each.id]) for each in selectors.described(page)],
