@@ -3,6 +3,8 @@ import io
 from datetime import UTC, date, datetime
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from apps.accounts.models import AuditEntry, User
@@ -213,8 +215,13 @@ def test_ratings_of_chats_out_of_reach_stay_hidden(rate, workspace, scorecard):
         assert (reply.status_code, b"Secret" in reply.getvalue()) == (200, False)
 
 
-def test_more_ratings_take_no_more_queries(rate, page, django_assert_max_num_queries):
-    for turn in range(25):
+def test_more_ratings_take_no_more_queries(rate, page, monkeypatch, django_assert_max_num_queries):
+    monkeypatch.setattr(keeping, "WORTH_KEEPING_SECONDS", 60)
+    rate(0, 0, {"good": True, "note": "Note 0"})
+    with CaptureQueriesContext(connection) as with_one:
+        page()
+    most = len(with_one)
+    for turn in range(1, 25):
         rate(turn, turn % 4, {"good": True, "note": f"Note {turn}"})
-    with django_assert_max_num_queries(23):
+    with django_assert_max_num_queries(most):
         assert "Note 24" in page().text
