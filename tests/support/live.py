@@ -35,7 +35,8 @@ def wait_for(condition, seconds=60, every=0.05):
 
 
 class LiveServer:
-    def __init__(self, folder, environment=None):
+    def __init__(self, folder, environment=None, programs=PROGRAMS):
+        self.programs = programs
         self.folder, self.port, self.process = Path(folder), free_port(), None
         self.origin, self.data_dir = f"http://127.0.0.1:{self.port}", self.folder / "data"
         self.environment = {
@@ -63,9 +64,11 @@ class LiveServer:
         wait_for(self.is_healthy, 180)
 
     def launch(self, *arguments):
-        command = [PROGRAMS / "evals-site", *arguments]
+        command = [self.programs / "evals-site", *arguments]
         with (self.folder / "up.log").open("a") as log:
-            self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, env=self.environment, cwd=self.folder, stdout=log, stderr=log
+            )
 
     def is_healthy(self):
         assert self.process.poll() is None, self.log
@@ -147,7 +150,7 @@ class LiveServer:
 
     def _run(self, program, arguments, environment, stdin=None):
         return subprocess.run(
-            [PROGRAMS / program, *map(str, arguments)],
+            [self.programs / program, *map(str, arguments)],
             env=self.environment | environment,
             cwd=self.folder,
             input=stdin or "",
