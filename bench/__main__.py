@@ -1,20 +1,12 @@
 """Measures Evals beside its peers in one sitting. docs/performance.md explains the method."""
 
 import argparse
+from importlib import import_module
 
-from bench import client, criteria, datasets, monitors, review, runs, scale, traces, workflows
-
-SUITES = {
-    "runs": runs.measure,
-    "criteria": criteria.measure,
-    "traces": traces.measure,
-    "datasets": datasets.measure,
-    "review": review.measure,
-    "monitors": monitors.measure,
-    "workflows": workflows.measure,
-    "scale": scale.measure,
-    "client": client.measure,
-}
+SUITES = (
+    *("runs", "large_run", "scale", "criteria", "traces", "million", "footprint"),
+    *("datasets", "review", "monitors", "workflows", "client"),
+)
 
 
 def main():
@@ -26,7 +18,7 @@ def main():
         parser.error(f"there is no suite {', '.join(unknown)}")
     for name in options.suites or SUITES:
         print(f"\n## {name}\n")
-        SUITES[name](with_peers=not options.no_peers)
+        import_module(f"bench.{name}").measure(with_peers=not options.no_peers)
 
 
 main()

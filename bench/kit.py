@@ -13,8 +13,8 @@ KIT = Path(os.environ.get("BENCH_KIT") or FOLDER.parent / "bench")
 
 
 def command(script, *arguments):
-    if not (KIT / script).exists():
-        sys.exit(f"The benchmark kit has no {script}. Set BENCH_KIT to its folder.")
+    if not (KIT / "peers.py").exists():
+        sys.exit("The benchmark kit is missing. Set BENCH_KIT to its folder.")
     python = os.environ.get("BENCH_PYTHON", "3.12")
     return [
         "uv",
@@ -34,7 +34,9 @@ def report_of(script, *arguments):
 
 @contextmanager
 def model_server(latency_ms):
-    started = command("model_server.py", "--latency-ms", latency_ms)
+    started = command(
+        Path(__file__).with_name("judging_server.py"), KIT, "--latency-ms", latency_ms
+    )
     with subprocess.Popen(started, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield server.stdout.readline().strip()

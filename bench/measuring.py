@@ -63,6 +63,10 @@ def timed(action):
     return time.perf_counter() - began, result
 
 
+def summed_pss(processes):
+    return sum(each.memory_full_info().pss for each in processes)
+
+
 def median_seconds(action, times):
     return statistics.median(timed(action)[0] for _ in range(times))
 

@@ -1,5 +1,6 @@
 """`context evals run`, from the command's start to its printed results."""
 
+import json
 import random
 import statistics
 from functools import partial
@@ -9,6 +10,12 @@ from bench.measuring import fresh_server, print_table, timed
 
 TASKS = 2000
 WORKLOADS = {"Instant model, 64 at once": (0, 64), "500 ms model, 200 at once": (500, 200)}
+JUDGE = {
+    "name": "Right",
+    "kind": "llm_judge",
+    "instructions": "Is it right?",
+    "output": "pass_fail",
+}
 
 
 def write_sums(path, count):
@@ -19,31 +26,36 @@ def write_sums(path, count):
 
 
 def _ours(latency_ms, concurrency):
+    """Seconds for three runs with no judge and three with one, and how many passed in each."""
     with kit.model_server(latency_ms) as url, fresh_server(OPENAI_BASE_URL=url) as server:
         write_sums(server.folder / "sums.csv", TASKS)
-        flags = ("--model", "openai:p70", "--concurrency", concurrency)
+        (server.folder / "judge.json").write_text(json.dumps({"definitions": [JUDGE]}))
+        run = partial(server.evals, "run", "sums.csv", "--model", "openai:p70")
+        judging = ("--criteria", "judge.json", "--judge-model", "openai:right")
         # A new name each time, so that every run imports and saves the file too.
         runs = [
-            timed(partial(server.evals, "run", "sums.csv", "--name", name, *flags))
-            for name in "abc"
+            timed(partial(run, "--name", number, "--concurrency", concurrency, *flags))
+            for number, flags in enumerate([()] * 3 + [judging] * 3)
         ]
     (passed,) = {run["values"][0]["passed"] for _, run in runs}
-    return [seconds for seconds, _ in runs], passed
+    times = [seconds for seconds, _ in runs]
+    return times[:3], times[3:], passed
 
 
 def _row(name, with_peers):
     latency_ms, concurrency = WORKLOADS[name]
-    times, passed = _ours(latency_ms, concurrency)
-    ours = statistics.median(times)
-    row = [name, f"{ours:.1f} s", f"{times[0]:.1f} s"]
-    if not with_peers:
-        return [*row, "—", "—"]
-    flags = ("--tasks", TASKS, "--latency-ms", latency_ms, "--concurrency", concurrency)
-    peer = kit.report_of("peers.py", "eval", "promptfoo", *flags)
-    assert (peer["stored"], peer["passed"]) == (TASKS, passed), "the two disagree on the results"
-    return [*row, f"{peer['wall_s']:.1f} s", f"{peer['wall_s'] / ours:.1f}"]
+    plain, judged, passed = _ours(latency_ms, concurrency)
+    ours, with_judge = statistics.median(plain), statistics.median(judged)
+    beside = "——"
+    if with_peers:
+        flags = ("--tasks", TASKS, "--latency-ms", latency_ms, "--concurrency", concurrency)
+        peer = kit.report_of("peers.py", "eval", "promptfoo", *flags)
+        assert (peer["stored"], peer["passed"]) == (TASKS, passed), "the two disagree"
+        beside = f"{peer['wall_s']:.1f} s", f"{peer['wall_s'] / ours:.1f}"
+    judge = f"{with_judge:.1f} s, {with_judge / ours:.1f} times"
+    return [name, f"{ours:.1f} s", f"{plain[0]:.1f} s", *beside, judge]
 
 
 def measure(with_peers):
-    heads = [f"{TASKS:,} tasks", "Evals, median of 3", "Evals, first", "promptfoo", "Times as fast"]
-    print_table(heads, (_row(name, with_peers) for name in WORKLOADS))
+    heads = ["Evals", "Its first run", "promptfoo", "Times as fast", "Evals with a judge"]
+    print_table([f"{TASKS:,} tasks", *heads], (_row(name, with_peers) for name in WORKLOADS))

@@ -1,11 +1,12 @@
 """Span intake until queryable, the reads that follow it, and what a crash loses."""
 
 import time
+from itertools import cycle
 
-from bench import kit
+from bench import kit, peers
 from bench.measuring import fresh_server, median_seconds, print_table
+from bench.peers import SPANS
 
-SPANS = 20_000
 TOTALS = {
     "calls": "spans",
     "modelCalls": "model_calls",
@@ -15,11 +16,21 @@ TOTALS = {
     "cacheReadTokens": "cached_input_tokens",
     "turnCount": "traces",
 }
+CONVENTIONS = {"genai": "GenAI", "openinference": "OpenInference"}
+
+
+def load_flags(server, spans, *flags):
+    target = ("--url", f"{server.origin}/v1/traces", "--header", f"X-API-Key: {server.key}")
+    return *target, "--spans", spans, *flags
 
 
 def load(server, spans, *flags):
-    target = ("--url", f"{server.origin}/v1/traces", "--header", f"X-API-Key: {server.key}")
-    return kit.report_of("otlp_load.py", *target, "--spans", spans, *flags)
+    return kit.report_of("otlp_load.py", *load_flags(server, spans, *flags))
+
+
+def rate_of(sent):
+    """A reply comes after the commit, so what is acknowledged is queryable."""
+    return sent["spans_acknowledged"] / sent["seconds"]
 
 
 def check_totals(server, expected):
@@ -31,61 +42,46 @@ def check_totals(server, expected):
     return sessions
 
 
-def reads(server, sent):
-    """By the names that the peers' harness gives them."""
-    traces = iter(sent["sample_trace_ids"])
-    return {
+def print_reads(server, sent, title, with_peers):
+    """As the peers' harness times them, and by its names."""
+    traces = cycle(sent["sample_trace_ids"])
+    reads = {
         "traces_page": lambda: server.get("/traces/sessions"),
         "trace_detail": lambda: server.get(f"/traces/turns/{next(traces)}"),
         "text_search": lambda: server.get("/traces/sessions", query=sent["needle"]),
         "cost_by_day": lambda: server.get("/analytics/series"),
     }
+    server.sql("VACUUM ANALYZE")
+    ours = {name: median_seconds(read, 15) * 1000 for name, read in reads.items()}
+    rows = []
+    for name, ms in ours.items():
+        peer, theirs = peers.best_read(name) if with_peers else ("", 0)
+        beside = (f"{peer}, {theirs:.1f} ms", f"{theirs / ms:.1f}") if with_peers else "——"
+        rows.append([name.replace("_", " ").capitalize(), f"{ms:.1f} ms", *beside])
+    print_table([title, "Evals", f"Best peer at {SPANS:,}", "Times as fast"], rows)
 
 
-def _ours(convention):
+def _intake(convention, with_peers):
     with fresh_server() as server:
         flags = ("--convention", convention, "--end", int(time.time()))
         sent = load(server, SPANS, *flags)
-        # A reply comes after the commit, so what is acknowledged is queryable.
-        rate = SPANS / (sent["finished_at"] - sent["started_at"])
         server.kill()
         server.start()
         stored = check_totals(server, sent["expected"])
         load(server, SPANS, *flags)
-        assert check_totals(server, sent["expected"]) == stored, (
-            "sending it again changed something"
-        )
-        server.sql("VACUUM ANALYZE")
-        return rate, {
-            name: median_seconds(read, 15) * 1000 for name, read in reads(server, sent).items()
-        }
+        assert check_totals(server, sent["expected"]) == stored, "sending again changed something"
+        if convention == "genai":
+            print_reads(server, sent, f"JSON at {SPANS:,} spans", with_peers)
+    return rate_of(sent)
 
 
 def measure(with_peers):
-    rate, times = _ours("genai")
-    rows = {
-        "Spans a second, GenAI names": rate,
-        "Spans a second, OpenInference names": _ours("openinference")[0],
-    }
-    peer = (
-        kit.report_of("peers.py", "ingest", "mlflow", "--db", "postgres", "--spans", SPANS)
-        if with_peers
-        else None
-    )
-    table = []
-    for name, ours in rows.items():
-        theirs = peer and peer["spans_per_s"]
-        table.append(
-            [name, f"{ours:,.0f}", *((f"{theirs:,}", f"{ours / theirs:.1f}") if peer else "——")]
+    theirs = [peers.ingest(peer)["spans_per_s"] for peer in peers.NAMES if with_peers]
+    rows = []
+    for convention, name in CONVENTIONS.items():
+        ours = _intake(convention, with_peers)
+        beside = (
+            [*(f"{each:,}" for each in theirs), f"{ours / max(theirs):.1f}"] if theirs else "———"
         )
-    for name, ours in times.items():
-        theirs = peer and peer["reads"][name]["median_ms"]
-        label = name.replace("_", " ").capitalize()
-        table.append(
-            [
-                label,
-                f"{ours:.0f} ms",
-                *((f"{theirs:.0f} ms", f"{theirs / ours:.1f}") if peer else "——"),
-            ]
-        )
-    print_table([f"{SPANS:,} spans", "Evals", "MLflow", "Times as fast"], table)
+        rows.append([f"{name} names", f"{ours:,.0f}", *beside])
+    print_table(["Spans a second", "Evals", *peers.NAMES.values(), "Times the best"], rows)
