@@ -1,14 +1,12 @@
 """A run's pass rates, corrected for the errors that random ratings show in its judges."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
-from django.core.cache import cache
 from django.db import connection
-from django.db.models import Count, Max, Q
+from django.db.models import Q
 
 from apps.core.api import Schema
 from apps.core.text import counted
@@ -19,14 +17,14 @@ from apps.grading.models import CriterionRevision
 from apps.grading.statistics import correction
 from apps.grading.statistics.confusion import Confusion
 from apps.grading.statistics.correction import FEWEST_RATED, CannotCorrectError, Judged
-from apps.runs.criteria import criteria_sets
+from apps.runs.criteria import judge_sets
 from apps.runs.models import Attempt, Grade, Overrule, Run
 from apps.runs.results import ValueResult
+from apps.runs.selectors import bounds
+from apps.runs.sheets import kept_for
 from apps.runs.summary import summary_of
 from apps.traces.reach import Reach
 
-WORTH_KEEPING_ATTEMPTS = 10_000
-KEPT_SECONDS = 7 * 24 * 3600
 # Each attempt that counts in the pass rate, with the judge's verdict if that decides it. The
 # verdict is the judge's own: people overrule the mistakes that they have seen, such as the rated
 # ones, so the sample would otherwise make the judge look perfect.
@@ -38,6 +36,7 @@ ATTEMPTS = f"""
                 FILTER (WHERE criterion_id = ANY(%(judge)s)) END AS verdict
     FROM {Attempt._meta.db_table} attempt
     LEFT JOIN {Grade._meta.db_table} grade ON attempt_id = attempt.id AND grading_pass = %(pass)s
+        AND attempt_id BETWEEN %(first)s AND %(last)s
     LEFT JOIN {Overrule._meta.db_table} overrule ON grade_id = grade.id
     WHERE attempt.run_id = %(run)s AND outcome IN ('passed', 'failed', 'agent_error')
     GROUP BY attempt.id"""
@@ -100,10 +99,9 @@ def judges_in(run: Run) -> dict[str, list[AnyJudge]]:
     """By fingerprint. One judge may go by several names and weights."""
     found: dict[str, list[AnyJudge]] = defaultdict(list)
     for version in run.versions.order_by("id"):
-        for _, criteria in criteria_sets(version, run.judge_model, run.criteria):
-            for each in criteria:
-                if isinstance(each, AnyJudge):
-                    found[each.fingerprint(run.judge_model)].append(each)
+        for _, judges in judge_sets(version, run.judge_model, run.criteria):
+            for each in judges:
+                found[each.fingerprint(run.judge_model)].append(each)
     return dict(sorted(found.items(), key=lambda item: (item[1][0].name, item[0])))
 
 
@@ -155,39 +153,32 @@ def _decided(run: Run, study: Study, copies: Sequence[AnyJudge]) -> dict[int, De
     revisions = CriterionRevision.objects.filter(
         organization_id=run.workspace.organization_id, digest__in={e.digest() for e in copies}
     )
-    rated = {each.subject.attempt_id: each for each in study.rated}
+    rated = {each.subject.attempt_id: each for each in study.rated if each.subject.attempt_id}
     parameters = {
         "run": run.id,
         "repeats": run.repeats,
         "pass": run.grading_pass,
         "judge": list(revisions.values_list("id", flat=True)),
-        "rated": list(rated),
     }
-    pairs = defaultdict(list)
-    for attempt_id, value, verdict in _rows(DECIDED, parameters):
+    pairs, ends = defaultdict(list), (min(rated, default=0), max(rated, default=0))
+    for attempt_id, value, verdict in _rows(DECIDED, parameters | {"rated": list(rated)}, ends):
         if (people := rated[attempt_id].passed) is not None:
             pairs[value].append((rated[attempt_id].unit, verdict, people))
+    state = ("judged", study.calibration.fingerprint)
+    totals = kept_for(
+        [run], state, lambda: _rows(TOTALS, parameters, bounds(run.attempts.all(), "id"))
+    )
     # The order of a sum moves its last digits, and those would move the draws.
     return {
         value: Decided(answers, Judged(*(round(e, 4) for e in sums)), Confusion.of(pairs[value]))
-        for value, answers, *sums in _totals(run, study.calibration.fingerprint, parameters)
+        for value, answers, *sums in totals
         if answers
     }
 
 
-def _totals(run: Run, fingerprint: str, parameters: dict[str, Any]) -> Any:
-    """They read every grade, so a large run's are kept until one is overruled."""
-    if run.total < WORTH_KEEPING_ATTEMPTS:
-        return _rows(TOTALS, parameters)
-    overruled = run.overrules.aggregate(count=Count("*"), last=Max("created_at"))
-    state = (run.id, run.grading_pass, run.finished_at, fingerprint, overruled)
-    key = f"judged:{hashlib.sha256(repr(state).encode()).hexdigest()}"
-    return cache.get_or_set(key, lambda: _rows(TOTALS, parameters), KEPT_SECONDS)
-
-
-def _rows(query: str, parameters: dict[str, Any]) -> list[Any]:
+def _rows(query: str, parameters: dict[str, Any], ends: tuple[int, int]) -> list[Any]:
     with connection.cursor() as cursor:
-        cursor.execute(query, parameters)
+        cursor.execute(query, parameters | {"first": ends[0], "last": ends[1]})
         return list(cursor.fetchall())
 
 

@@ -34,6 +34,6 @@ def reprice(started_in: Workspace, since: datetime | None) -> Iterator[Progress]
         for turns, calls in repricing.reprice(workspace, since):
             done, changed = done + turns, changed + calls
             yield Progress(done, total)
-        refresh_costs(workspace=workspace)
+        refresh_costs(workspace=workspace, since=since)
     path = reverse("traces:cost", args=[started_in.slug])
     yield Progress(total, total, f"The price of {counted(changed, 'call')} changed.", path)

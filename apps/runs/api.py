@@ -49,10 +49,14 @@ def _attempts(run: Run, cell_id: UUID | None) -> tuple[QuerySet[Attempt], list[U
 
 
 @reads.get("/benchmarks/{evaluation_id}/runs", response=list[RunOut])
-def list_runs(request: ApiRequest, evaluation_id: UUID) -> list[RunOut]:
+def list_runs(
+    request: ApiRequest, evaluation_id: UUID, query: Query[schemas.RunsQuery]
+) -> list[RunOut]:
+    """The newest first."""
     runs = benchmarks(request.auth.workspaces).find(evaluation_id).runs.order_by("-number")
+    runs = runs.filter(number__lt=query.before) if query.before else runs
     runs = runs.select_related("workspace").prefetch_related("versions__dataset")
-    return [RunOut.of(run) for run in runs]
+    return RunOut.of_all(list(runs[: query.limit]))
 
 
 @reads.get("/benchmarks/{evaluation_id}/estimate", response=schemas.EstimateOut)
@@ -115,8 +119,8 @@ def list_compared_tasks(
         raise ApiError(400, f"This run's values go from 0 to {len(run.specs) - 1}.")
     if not (baseline := _baseline(run, query)):
         return Paged(items=[], next_cursor=None)
-    comparing = Comparing(baseline, run, after=query.after, limit=query.limit)
-    return comparing.tasks(query.value, query.show)
+    comparing = Comparing(baseline, run)
+    return comparing.tasks(query.value, query.show, after=query.after, limit=query.limit)
 
 
 @reads.get("/runs/{run_id}/passes", response=list[passes.EarlierPass])
@@ -141,7 +145,7 @@ def list_task_results(
     run = _run(request, run_id)
     attempts, cell_ids = _attempts(run, query.cell_id)
     if query.changed_since_pass:
-        attempts = passes.changed(attempts, query.changed_since_pass)
+        attempts = passes.changed(run, attempts, query.changed_since_pass)
     page = keyset_page(
         attempts.filter(outcome=query.outcome) if query.outcome else attempts,
         order=selectors.TASK_ORDER,

@@ -10,7 +10,7 @@ from apps.accounts.actors import Actor
 from apps.benchmarks.models import Benchmark
 from apps.runs import selectors
 from apps.runs.models import Run
-from apps.runs.sharing import name_of, shared_tasks
+from apps.runs.sharing import name_of, share_tasks
 
 FIELD = "baseline_run_id"
 
@@ -36,7 +36,7 @@ def baseline_for(run: Run, given: UUID | None) -> Run | None:
 
 
 def check_shares_tasks(run: Run) -> None:
-    if run.baseline_run and not shared_tasks(run.baseline_run, run):
+    if run.baseline_run and not share_tasks(run.baseline_run, run):
         name = name_of(run.baseline_run, seen_from=run).name
         raise ValidationError({FIELD: f"The baseline, {name}, shares no task with this run."})
 

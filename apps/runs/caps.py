@@ -30,8 +30,12 @@ def set_cap(run: Run, limit: Decimal) -> None:
 
 def charged(run: Run) -> Decimal | None:
     """What its cap has counted: its cost, and the worst case of each call whose reply was lost."""
-    balance = balances([run.budget]).get(run.budget) if run.max_cost is not None else None
-    return balance.spent if balance else None
+    return charged_by_budget([run]).get(run.budget)
+
+
+def charged_by_budget(runs: Iterable[Run]) -> dict[str, Decimal]:
+    capped = [run.budget for run in runs if run.max_cost is not None]
+    return {key: each.spent for key, each in balances(capped).items()} if capped else {}
 
 
 def check_priced(

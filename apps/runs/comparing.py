@@ -1,5 +1,7 @@
 """Any two runs of a workspace, compared on the tasks that they share."""
 
+from array import array
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, Self
@@ -9,10 +11,11 @@ from pydantic import Field
 
 from apps.core.api import Paged, Schema
 from apps.runs import differences, sharing
-from apps.runs.groups import Side
 from apps.runs.models import Attempt, Outcome, Run
+from apps.runs.pairs import Side
 from apps.runs.results import ComparisonResult
 from apps.runs.selectors import numbered_page
+from apps.runs.sheets import kept_for
 
 Show = Literal["regressed", "improved", "changed"]
 
@@ -71,39 +74,37 @@ class SharedTask(Schema):
 
 
 class Comparing:
-    """One reading of both runs, which gives the figures and a page of tasks."""
+    """One reading of both runs, which gives the figures and every page of tasks."""
 
-    def __init__(self, baseline: Run, run: Run, *, after: int = 0, limit: int = 0) -> None:
-        self.baseline, self.run, self.limit = baseline, run, limit
-        self.shared = sharing.shared_tasks(baseline, run, after=after, listed=limit + 1)
+    def __init__(self, baseline: Run, run: Run) -> None:
+        self.baseline, self.run = baseline, run
+        state = ("compared", sharing.name_of(baseline, seen_from=run).name)
+        self.twins, self.comparisons, self.moved = kept_for([baseline, run], state, self._read)
+
+    def _read(self) -> tuple[sharing.Twins, list[ComparisonResult], list[dict[str, "array[int]"]]]:
+        twins, (sheet, pairs, comparisons) = sharing.matchup(self.baseline, self.run)
+        return twins, comparisons, [pair.moved(sheet) for pair in pairs]
 
     def figures(self) -> RunComparison:
         return RunComparison(
             baseline=ComparedRun.of(self.baseline),
             candidate=ComparedRun.of(self.run),
-            shared_tasks=sum(each.group.tasks for each in self.shared),
-            changed_tasks=sum(each.group.tasks for each in self.shared if _is_changed(each)),
-            differences=differences.between_runs(self.baseline, self.run, self.shared),
-            comparisons=sharing.matchup(self.baseline, self.run, self.shared).comparisons,
+            shared_tasks=len(self.twins.numbers),
+            changed_tasks=len(self.twins.edited),
+            differences=differences.between_runs(self.baseline, self.run, self.twins),
+            comparisons=self.comparisons,
         )
 
-    def tasks(self, value: int, show: str) -> Paged[SharedTask]:
+    def tasks(self, value: int, show: str, *, after: int, limit: int) -> Paged[SharedTask]:
         pair = sharing.pairs_between(self.baseline, self.run)[value]
-        twins = {
-            number: twin
-            for each in self.shared
-            if (_is_changed(each) if show == "changed" else pair.movement(each.group) == show)
-            for number, twin in each.baseline_numbers.items()
-        }
-        numbers, cursor = numbered_page(sorted(twins), self.limit)
-        before = _tasks_in(self.baseline, pair.baseline, (twins[each] for each in numbers))
-        after = _tasks_in(self.run, pair.candidate, numbers)
-        items = [SharedTask(baseline=before[twins[n]], candidate=after[n]) for n in numbers]
+        found = self.twins.edited if show == "changed" else self.moved[value].get(show, ())
+        start = bisect_right(found, after)
+        numbers, cursor = numbered_page(found[start : start + limit + 1], limit)
+        twins = {number: self.twins.in_baseline(number) for number in numbers}
+        old = _tasks_in(self.baseline, pair.baseline, twins.values())
+        new = _tasks_in(self.run, pair.candidate, numbers)
+        items = [SharedTask(baseline=old[twins[n]], candidate=new[n]) for n in numbers]
         return Paged(items=items, next_cursor=cursor)
-
-
-def _is_changed(shared: sharing.SharedGroup) -> bool:
-    return shared.has_new_prompt or shared.has_new_expected
 
 
 def _tasks_in(run: Run, side: Side, numbers: Iterable[int]) -> dict[int, TaskInRun]:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import Count, Q
+from django.db.models import Count, Func, JSONField, Min, Q, Value
 
 from apps.agents.providers import ProviderConfig, find_model
+from apps.core.keeping import kept
 from apps.core.text import counted, excerpt
 from apps.datasets import expected_files
 from apps.datasets.models import Revision, Version
@@ -17,12 +18,14 @@ from apps.grading.definitions import (
     Judge,
     parse_definitions,
 )
+from apps.grading.library import AnyJudge
 from apps.grading.switches import check_may_run
 
 # Of a revision named `task`, by a run's `criteria_versions`. One removed since keeps its own.
 LATEST_CRITERIA = f"""coalesce((SELECT latest.criteria FROM {Revision._meta.db_table} latest
     WHERE latest.task_id = task.task_id AND int4range(first_version, until_version)
         @> (%(versions)s::jsonb ->> task.dataset_id::text)::int), criteria)"""
+JUDGES_PATH = '$[*] ? (@.kind like_regex "judge")'
 
 
 def criteria_for(shared: Sequence[Any], own: Sequence[Any], judge_model: str) -> list[Definition]:
@@ -38,6 +41,21 @@ def criteria_sets(
     groups = version.tasks().values("criteria")
     for group in groups.annotate(tasks=Count("*"), unanswered=Count("id", filter=Q(golden=None))):
         yield group, criteria_for([*version.criteria, *added], group["criteria"], judge_model)
+
+
+def judge_sets(
+    version: Version, judge_model: str, added: Sequence[Any]
+) -> Iterator[tuple[int, list[AnyJudge]]]:
+    """How many tasks share each set of judges. Quick even if every task has criteria of its own."""
+    judges = Func(
+        "criteria", Value(JUDGES_PATH), function="jsonb_path_query_array", output_field=JSONField()
+    )
+    groups = version.tasks().values(judges=judges, is_bare=Q(criteria=[]))
+    examples = groups.annotate(example=Min("id"), tasks=Count("*")).values_list("example", "tasks")
+    sizes = kept(("judge sets", version.id), lambda: dict(examples))
+    for example, own in Revision.objects.filter(id__any=sizes).values_list("id", "criteria"):
+        criteria = criteria_for([*version.criteria, *added], own, judge_model)
+        yield sizes[example], [each for each in criteria if isinstance(each, AnyJudge)]
 
 
 def criteria_in(
@@ -66,8 +84,12 @@ def check_gradable(
             "no criterion to grade it by. Add an agent judge or a Python criterion."
         )
     without_criteria = 0
+    allowed_kinds: set[str] = set()
     for group, criteria in criteria_sets(version, judge_model, added):
-        check_may_run([*shared, *group["criteria"]], version.dataset.name)
+        # It takes a query, and there may be a group for each task.
+        if new := [e for e in (*shared, *group["criteria"]) if e["kind"] not in allowed_kinds]:
+            check_may_run(new, version.dataset.name)
+            allowed_kinds.update(each["kind"] for each in new)
         is_fallback = not shared and not group["criteria"]
         without_criteria += group["tasks"] * is_fallback
         for criterion in criteria:

@@ -1,14 +1,15 @@
 """What else differs between two runs, or two grading passes, in words."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from apps.agents.specs import AgentSpec
+from apps.core.keeping import kept
 from apps.core.text import counted
 from apps.grading.definitions import Definition
 from apps.runs.criteria import criteria_in
 from apps.runs.models import Run
-from apps.runs.sharing import SharedGroup, pairs_between
+from apps.runs.sharing import Twins, pairs_between
 
 NAMED = 5
 
@@ -60,7 +61,7 @@ def change(subject: str, before: Any, after: Any) -> list[str]:
 
 def in_criteria(before: Iterable[Definition], after: Iterable[Definition]) -> list[str]:
     old, new = ({each.digest(): each.name for each in side} for side in (before, after))
-    touched = {(old | new)[digest] for digest in old.keys() ^ new.keys()}
+    touched = {name for _, name in old.items() ^ new.items()}
     old_names, new_names = set(old.values()), set(new.values())
     by_verb = {
         "added": touched - old_names,
@@ -70,22 +71,31 @@ def in_criteria(before: Iterable[Definition], after: Iterable[Definition]) -> li
     return [f"Criteria {verb}: {_listed(names)}." for verb, names in by_verb.items() if names]
 
 
-def between_runs(baseline: Run, run: Run, shared: Sequence[SharedGroup]) -> list[str]:
+def between_runs(baseline: Run, run: Run, twins: Twins) -> list[str]:
     found = [
         line for name, read in OF_RUNS.items() for line in change(name, read(baseline), read(run))
     ]
     edits = {
-        "The prompt or its context": (each for each in shared if each.has_new_prompt),
-        "The expected answer": (each for each in shared if each.has_new_expected),
+        "The prompt or its context": twins.with_new_prompt,
+        "The expected answer": twins.with_new_expected,
     }
-    for subject, groups in edits.items():
-        if tasks := sum(each.group.tasks for each in groups):
-            found.append(f"{subject} changed in {counted(tasks, 'shared task')}.")
-    criteria = (criteria_in(r.graded_by(), r.judge_model, r.criteria) for r in (baseline, run))
-    found += in_criteria(*criteria)
+    for subject, tasks in edits.items():
+        if tasks:
+            found.append(f"{subject} changed in {counted(len(tasks), 'shared task')}.")
+    found += _in_criteria_of(baseline, run)
     for pair in pairs_between(baseline, run):
         found += _in_value(baseline.specs[pair.baseline.value], run.specs[pair.candidate.value])
     return found
+
+
+def _in_criteria_of(baseline: Run, run: Run) -> list[str]:
+    sides = [(each.graded_by(), each.judge_model, each.criteria) for each in (baseline, run)]
+    before, after = (([version.id for version in each], *rest) for each, *rest in sides)
+    if before == after:
+        return []
+    return kept(
+        ("criteria", before, after), lambda: in_criteria(*(criteria_in(*each) for each in sides))
+    )
 
 
 def _in_value(before: AgentSpec, after: AgentSpec) -> Iterator[str]:

@@ -22,10 +22,10 @@ from apps.core.templatetags.formats import money
 from apps.core.text import counted
 from apps.datasets import selectors
 from apps.datasets.models import Version
-from apps.grading.definitions import Judge, parse_definitions
+from apps.grading.definitions import parse_definitions
 from apps.grading.llm_judge import PROMPT
 from apps.grading.statistics.intervals import detectable_difference
-from apps.runs.criteria import criteria_sets
+from apps.runs.criteria import judge_sets
 from apps.traces.spans import sum_known
 
 CHARACTERS_A_TOKEN = 4
@@ -78,12 +78,12 @@ def estimate(*, workspace: Workspace, design: Design, repeats: int) -> Estimate:
         for spec in (each for each in specs if each.kind == "built_in"):
             asked = Usage(prompt + len(spec.instructions) // CHARACTERS_A_TOKEN, ANSWER_TOKENS)
             calls[spec.model, asked] += version.task_count * repeats
-        for group, criteria in criteria_sets(version, design.judge_model, added):
-            for judge in (each for each in criteria if isinstance(each, Judge)):
+        for sharing, judges in judge_sets(version, design.judge_model, added):
+            for judge in judges:
                 is_least |= judge.kind == "agent_judge"
                 framing = len(PROMPT + judge.instructions) // CHARACTERS_A_TOKEN
                 usage = Usage(framing + prompt + ANSWER_TOKENS, VERDICT_TOKENS)
-                count = group["tasks"] * len(specs) * repeats
+                count = sharing * len(specs) * repeats
                 calls[judge.model or design.judge_model, usage] += count
                 judge_calls += count
 

@@ -1,13 +1,14 @@
 """The release gate: whether a run that has ended lets a change through."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from apps.core.templatetags.formats import p_value, signed_points
 from apps.core.text import counted
 from apps.runs import must_pass
-from apps.runs.groups import Matchup, Side, TaskGroup
 from apps.runs.models import Run, StopReason
+from apps.runs.pairs import Matchup, Side
 from apps.runs.results import Check, ComparisonResult, Gate
+from apps.runs.sheets import Sheet
 
 LISTED_TASKS = 100
 CUT_SHORT: dict[str, str] = {
@@ -19,7 +20,7 @@ CUT_SHORT: dict[str, str] = {
 def gate_of(run: Run, own: Matchup, against_baseline: Matchup | None) -> Gate | None:
     """None if the run was given nothing to meet."""
     checks = [
-        *_threshold(run, own.groups),
+        *_threshold(run, own.sheet),
         *_regression(run, against_baseline or own),
         *_must_pass(run),
     ]
@@ -52,12 +53,12 @@ def _gated(run: Run) -> list[Side]:
     return sides[1:] or sides
 
 
-def _threshold(run: Run, groups: Sequence[TaskGroup]) -> Iterator[Check]:
+def _threshold(run: Run, sheet: Sheet) -> Iterator[Check]:
     if run.threshold is None:
         return
-    total = run.repeats * sum(each.tasks for each in groups)
+    total = run.repeats * len(sheet.numbers)
     for side in _gated(run):
-        passed = sum(each.tally(side.cells).passed * each.tasks for each in groups)
+        passed = sum(each.passed * tasks for each, tasks in sheet.tallies(side.cells).items())
         is_met = passed * 100 >= run.threshold * total - 1e-6
         yield Check(
             name=f"Threshold: {side.label}",
@@ -79,7 +80,7 @@ def _regression(run: Run, matchup: Matchup) -> Iterator[Check]:
                 passed=bool(found.tasks) and found.verdict not in ("worse", "incomplete"),
                 detail=_finding(found),
                 task_count=found.regressed,
-                task_numbers=matchup.numbers(pair, "regressed")[:LISTED_TASKS],
+                task_numbers=list(pair.moved(matchup.sheet)["regressed"][:LISTED_TASKS]),
             )
 
 

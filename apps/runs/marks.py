@@ -1,7 +1,6 @@
 """A task's results in a run, as a string with one letter for each cell."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from apps.grading.statistics.comparison import Tally, paired_difference
@@ -15,20 +14,24 @@ OUTCOMES = {
     "j": Outcome.JUDGE_ERROR,
     "n": Outcome.NOT_RUN,
 }
-MARKS_SQL = (
-    "string_agg(CASE WHEN is_outage THEN 'o' ELSE left(outcome, 1) END, '' ORDER BY cell_number)"
-)
+MARK_SQL = "CASE WHEN is_outage THEN 'o' ELSE left(outcome, 1) END"
 
 
 def mark_of(outcome: str, is_outage: bool) -> str:
     return "o" if is_outage else outcome[0]
 
 
-@lru_cache(maxsize=65_536)
+@lru_cache(maxsize=16_384)
+def tally(marks: str) -> Tally:
+    """Of one axis value's marks."""
+    count = marks.count
+    return Tally(count("p"), count("f") + count("a"), count("o"), count("j") + count("n"))
+
+
+@lru_cache(maxsize=4096)
 def tallies(marks: str, repeats: int) -> tuple[Tally, ...]:
     """One for each axis value."""
-    counts = (Counter(marks[start : start + repeats]) for start in range(0, len(marks), repeats))
-    return tuple(Tally(c["p"], c["f"] + c["a"], c["o"], c["j"] + c["n"]) for c in counts)
+    return tuple(tally(marks[at : at + repeats]) for at in range(0, len(marks), repeats))
 
 
 def _moved(values: Sequence[Tally], candidate: int) -> float:
@@ -49,3 +52,8 @@ FILTERS: dict[str, Callable[[str, Sequence[Tally], int], bool]] = {
     "error": lambda marks, _, __: any(mark in marks for mark in "aoj"),
     "suspect": _is_suspect,
 }
+
+
+def shown(show: str, found: Iterable[str], repeats: int, focus: int = 0) -> set[str]:
+    """The marks that a filter lets through. Many tasks have the same, so each is tested once."""
+    return {marks for marks in set(found) if FILTERS[show](marks, tallies(marks, repeats), focus)}

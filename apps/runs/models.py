@@ -91,6 +91,7 @@ class Run(WorkspaceModel):
     # An endpoint's spans may come after the run's end, and change its cost.
     awaits_spans = models.BooleanField(default=False)
     summary = models.JSONField(null=True)
+    # When a tick next works out a large live run's summary, or counts late spans.
     summary_expires_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -136,8 +137,12 @@ class Run(WorkspaceModel):
         return [spec.label.removeprefix(prefix * shared) for spec in self.specs]
 
     @property
+    def cell_count(self) -> int:
+        return len(self.axis_values) * self.repeats
+
+    @property
     def total(self) -> int:
-        return self.task_count * len(self.axis_values) * self.repeats
+        return self.task_count * self.cell_count
 
     @property
     def is_ending(self) -> bool:

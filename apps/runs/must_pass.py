@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from django.db import connection
 
+from apps.core.keeping import kept
 from apps.datasets.models import Revision, Version
 from apps.datasets.must_pass import MARKED, MARKED_SQL
 from apps.grading.models import CriterionRevision
@@ -20,7 +21,9 @@ class Failures(NamedTuple):
 
 
 def has_tasks(versions: Iterable[Version]) -> bool:
-    return any(each.tasks().filter(MARKED).exists() for each in versions)
+    """A kept yes is checked again, since erasure can take a mark from a saved version."""
+    marked = {each.id: each.tasks().filter(MARKED) for each in versions}
+    return any(kept(("marked", id), rows.exists) and rows.exists() for id, rows in marked.items())
 
 
 def has_criteria(versions: Iterable[Version], added: Sequence[Any]) -> bool:

@@ -1,10 +1,11 @@
 """A run's earlier grading passes, against the present one."""
 
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Self
 
-from django.db.models import Case, Exists, F, OuterRef, QuerySet, Value, When
+from django.db.models import Case, F, OuterRef, QuerySet, Subquery, Value, When
 
 from apps.core.api import Schema
 from apps.grading.definitions import Definition, parse_definitions
@@ -12,6 +13,10 @@ from apps.grading.models import CriterionRevision
 from apps.runs import differences
 from apps.runs.models import Attempt, Grade, GradingPass, Outcome, Run
 from apps.runs.results import Summary
+from apps.runs.selectors import grades_of
+from apps.runs.sheets import kept_for
+
+FEW = 5000
 
 
 class EarlierPass(Schema):
@@ -25,7 +30,8 @@ class EarlierPass(Schema):
     @classmethod
     def of(cls, run: Run, earlier: GradingPass) -> Self:
         judges = (each.judge_model or "none" for each in (earlier, run))
-        criteria = (_criteria(run, each) for each in (earlier.number, run.grading_pass))
+        used = _criteria_used(run)
+        criteria = (_criteria(used, each) for each in (earlier.number, run.grading_pass))
         return cls(
             number=earlier.number,
             replaced_at=earlier.replaced_at,
@@ -33,23 +39,44 @@ class EarlierPass(Schema):
             summary=earlier.summary,
             differences=differences.in_criteria(*criteria)
             + differences.change("Judge model", *judges),
-            changed_attempts=changed(run.attempts.all(), earlier.number).count(),
+            changed_attempts=len(_changed_ids(run, earlier.number)),
         )
 
 
-def _criteria(run: Run, number: int) -> Iterable[Definition]:
-    used = Grade.objects.filter(attempt__run=run, grading_pass=number).values("criterion")
-    stored = CriterionRevision.objects.filter(id__in=used)
+def _criteria_used(run: Run) -> list[tuple[int | None, int]]:
+    return kept_for(
+        [run],
+        "criteria used",
+        lambda: list(grades_of(run).values_list("grading_pass", "criterion").distinct()),
+    )
+
+
+def _criteria(used: Iterable[tuple[int | None, int]], number: int) -> Iterable[Definition]:
+    stored = CriterionRevision.objects.filter(id__any=[id for each, id in used if each == number])
     return parse_definitions(stored.values_list("definition", flat=True))
 
 
-def changed(attempts: QuerySet[Attempt], number: int) -> QuerySet[Attempt]:
+def changed(run: Run, attempts: QuerySet[Attempt], number: int) -> QuerySet[Attempt]:
     """Those graded in that pass and now, to another outcome. Each gains `earlier_outcome`."""
-    grades = Grade.objects.filter(attempt=OuterRef("id"), grading_pass=number)
-    earlier = Case(
-        When(Exists(grades.filter(passed=False)), then=Value(Outcome.FAILED.value)),
-        When(Exists(grades.filter(passed=None)), then=Value(Outcome.JUDGE_ERROR.value)),
+    # A page of many is soon found. A page of few would take a walk through the whole run.
+    if len(ids := _changed_ids(run, number)) <= FEW:
+        attempts = attempts.filter(id__any=ids)
+    return _changed(attempts, number)
+
+
+def _changed_ids(run: Run, number: int) -> Sequence[int]:
+    ids = _changed(run.attempts.all(), number).values_list("id", flat=True)
+    return kept_for([run], ("changed", number), lambda: array("q", ids))
+
+
+def _changed(attempts: QuerySet[Attempt], number: int) -> QuerySet[Attempt]:
+    outcome = Case(
+        When(passed=False, then=Value(Outcome.FAILED.value)),
+        When(passed=None, then=Value(Outcome.JUDGE_ERROR.value)),
         default=Value(Outcome.PASSED.value),
     )
-    graded = attempts.filter(Exists(grades)).exclude(outcome=Outcome.NOT_RUN)
-    return graded.annotate(earlier_outcome=earlier).exclude(outcome=F("earlier_outcome"))
+    grades = Grade.objects.filter(attempt=OuterRef("id"), grading_pass=number)
+    # As it happens, the outcome that prevails comes first in the alphabet.
+    earlier = Subquery(grades.order_by(outcome).values_list(outcome)[:1])
+    graded = attempts.exclude(outcome=Outcome.NOT_RUN).annotate(earlier_outcome=earlier)
+    return graded.exclude(earlier_outcome=F("outcome"))

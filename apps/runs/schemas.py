@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 from uuid import UUID
@@ -18,7 +19,7 @@ from apps.runs.estimate import Estimate, estimate_of
 from apps.runs.headline import headline
 from apps.runs.models import Attempt, Grade, Outcome, Overrule, Run, Status, StopReason
 from apps.runs.results import Summary
-from apps.runs.selectors import BrokenTask, broken_tasks
+from apps.runs.selectors import BrokenTask, broken_tasks_of
 from apps.runs.services import MOST_REPEATS, RunOptions
 from apps.runs.summary import summary_of
 
@@ -75,7 +76,26 @@ class RunOut(Summary, Progress):
 
     @classmethod
     def of(cls, run: Run, **extra: Any) -> Self:
-        summary = summary_of(run)
+        return cls.of_all([run], **extra)[0]
+
+    @classmethod
+    def of_all(cls, runs: Sequence[Run], **extra: Any) -> list[Self]:
+        summaries = {run.id: summary_of(run) for run in runs}
+        broken = broken_tasks_of({id: s.gate.checks for id, s in summaries.items() if s.gate})
+        charged = caps.charged_by_budget(runs)
+        return [
+            cls._of(
+                run,
+                summaries[run.id],
+                broken_tasks=broken[run.id],
+                charged_usd=charged.get(run.budget),
+                **extra,
+            )
+            for run in runs
+        ]
+
+    @classmethod
+    def _of(cls, run: Run, summary: Summary, **extra: Any) -> Self:
         values = {name: getattr(run, name, None) for name in cls.model_fields} | dict(summary)
         values.update(
             org_id=run.workspace.organization_id,
@@ -86,9 +106,7 @@ class RunOut(Summary, Progress):
             stop_note=run.stop_note or None,
             error=run.error or None,
             max_cost_usd=run.max_cost,
-            charged_usd=caps.charged(run),
             is_pinned=run.benchmark.pinned_run_id == run.id,
-            broken_tasks=broken_tasks(run, summary.gate.checks if summary.gate else ()),
             headline=str(headline(run, summary)),
             judge_model=run.judge_model or None,
             runs_per_task=run.repeats,
@@ -117,6 +135,11 @@ class EstimateOut(Schema):
 
 class EstimateQuery(Schema):
     runs_per_task: int = Field(default=1, ge=1, le=MOST_REPEATS)
+
+
+class RunsQuery(Schema):
+    limit: int | None = Field(default=None, ge=1, le=1000, description="Default: all of them")
+    before: int | None = Field(default=None, ge=1, lt=2**31, description="Only lower run numbers")
 
 
 class StartedRun(RunOut):

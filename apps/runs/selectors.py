@@ -1,11 +1,11 @@
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeVar
 from uuid import UUID
 
-from django.db import connection
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Count, Max, Min, Prefetch, Q, QuerySet
 from django.db.models.functions import Coalesce, Left
 
 from apps.accounts.models import Workspace, WorkspaceQuerySet
@@ -13,10 +13,12 @@ from apps.core.api import Schema
 from apps.core.text import excerpt
 from apps.datasets.models import Revision
 from apps.datasets.selectors import mentioning, with_metadata
-from apps.runs.marks import FILTERS, MARKS_SQL, tallies
-from apps.runs.models import Attempt, Grade, Run
+from apps.runs.marks import FILTERS, shown
+from apps.runs.models import Attempt, Grade, Outcome, Run
 from apps.runs.results import Check
+from apps.runs.sheets import marks_between
 
+T = TypeVar("T")
 FIRST_SCAN, LARGEST_SCAN = 200, 50_000
 ATTEMPTS_AT_ONCE = 500
 TASK_ORDER = ("task_number", "cell_number")
@@ -25,6 +27,19 @@ TASK_ORDER = ("task_number", "cell_number")
 def runs(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet[Run]:
     found = Run.objects.within(workspaces).filter(benchmark__archived_at=None)
     return found.select_related("benchmark")
+
+
+def bounds(attempts: QuerySet[Attempt], field: str) -> tuple[int, int]:
+    """To narrow a join, for which the planner might otherwise read the whole of the other table."""
+    # With no count, it might look for each end by a walk through every run's attempts.
+    found = attempts.aggregate(low=Min(field), high=Max(field), count=Count("*"))
+    return found["low"], found["high"]
+
+
+def grades_of(run: Run) -> QuerySet[Grade]:
+    """For reading them all."""
+    ids = bounds(run.attempts.all(), "id")
+    return Grade.objects.filter(attempt__run=run, attempt__id__range=ids)
 
 
 def graded_attempts(run: Run) -> QuerySet[Attempt]:
@@ -41,7 +56,11 @@ def graded_attempts(run: Run) -> QuerySet[Attempt]:
 def batches(run: Run, cells: range) -> Iterator[list[Attempt]]:
     """Those cells' attempts in the order of the tasks, with their tasks and grades."""
     attempts = graded_attempts(run).filter(cell_number__in=cells).select_related("revision")
-    size = max(ATTEMPTS_AT_ONCE // len(cells), 1)
+    return in_batches(run, attempts, len(cells))
+
+
+def in_batches(run: Run, attempts: "QuerySet[Attempt, T]", cells: int) -> Iterator[list[T]]:
+    size = max(ATTEMPTS_AT_ONCE // cells, 1)
     for first in range(1, run.task_count + 1, size):
         numbers = (first, first + size - 1)
         yield list(attempts.filter(task_number__range=numbers).order_by(*TASK_ORDER))
@@ -59,14 +78,23 @@ class BrokenTask(Schema):
 
 
 def broken_tasks(run: Run, checks: Iterable[Check]) -> list[BrokenTask]:
-    """A stored summary holds only their numbers, since a prompt can be erased."""
-    numbers = {number for check in checks for number in check.task_numbers}
-    attempts = run.attempts.filter(task_number__in=numbers, cell_number=0).order_by("task_number")
-    rows = attempts.values_list("task_number", "revision__task_id", Left("revision__prompt", 1000))
-    return [
-        BrokenTask(number=number, task_id=task_id, prompt=excerpt(prompt, 160))
-        for number, task_id, prompt in rows
-    ]
+    return broken_tasks_of({run.id: checks})[run.id]
+
+
+def broken_tasks_of(checks: Mapping[UUID, Iterable[Check]]) -> dict[UUID, list[BrokenTask]]:
+    """By run. A stored summary holds only their numbers, since a prompt can be erased."""
+    listed = Q(id__in=[])
+    for run_id, each in checks.items():
+        listed |= Q(run=run_id, task_number__in={n for check in each for n in check.task_numbers})
+    attempts = Attempt.objects.filter(listed, cell_number=0).order_by("task_number")
+    found = defaultdict(list)
+    for run_id, number, task_id, prompt in attempts.values_list(
+        "run", "task_number", "revision__task_id", Left("revision__prompt", 1000)
+    ):
+        found[run_id].append(
+            BrokenTask(number=number, task_id=task_id, prompt=excerpt(prompt, 160))
+        )
+    return found
 
 
 @dataclass(frozen=True)
@@ -82,47 +110,42 @@ def matching_tasks(
     run: Run, wanted: TaskFilter, *, after: int = 0, backwards: bool = False
 ) -> Iterator[int]:
     """Task numbers, lazily: it reads a growing window of tasks at a time."""
-    test, size = FILTERS.get(wanted.show), FIRST_SCAN
+    if run.finished_at and run.summary and run.summary.get(f"{wanted.show}Tasks") == 0:
+        return
+    size = FIRST_SCAN
     while after > 1 if backwards else after < run.task_count:
-        window = (after - size, after - 1) if backwards else (after + 1, after + size)
-        numbers = set(range(max(window[0], 1), min(window[1], run.task_count) + 1))
-        attempts = Attempt.objects.filter(run=run, task_number__range=window)
-        if test:
-            numbers = {
-                number
-                for number, marks in _marks(run, window)
-                if test(marks, tallies(marks, run.repeats), wanted.focus)
-            }
-        if wanted.criterion:
-            first = wanted.focus * run.repeats
-            numbers &= _numbers(
-                attempts.filter(
-                    cell_number__range=(first, first + run.repeats - 1),
-                    grades__grading_pass=run.grading_pass,
-                    grades__criterion__name=wanted.criterion,
-                    grades__passed=False,
-                )
+        first, last = (after - size, after - 1) if backwards else (after + 1, after + size)
+        window = range(max(first, 1), min(last, run.task_count) + 1)
+        yield from sorted(_matching(run, wanted, window), reverse=backwards)
+        after, size = first if backwards else last, min(size * 5, LARGEST_SCAN)
+
+
+def _matching(run: Run, wanted: TaskFilter, window: range) -> set[int]:
+    numbers = set(window)
+    attempts = run.attempts.filter(task_number__gte=window.start, task_number__lt=window.stop)
+    if wanted.show in FILTERS:
+        marks = marks_between(run, window)
+        passing = shown(wanted.show, marks, run.repeats, wanted.focus)
+        numbers = {number for number, each in zip(window, marks, strict=True) if each in passing}
+    if numbers and (about := mentioning(wanted.words) & with_metadata(wanted.metadata)):
+        firsts = attempts.filter(cell_number=0)
+        tasks = Revision.objects.filter(about, id__range=bounds(firsts, "revision"))
+        numbers &= _numbers(firsts.filter(revision__in=tasks))
+    if numbers and wanted.criterion:
+        first = wanted.focus * run.repeats
+        numbers &= _numbers(
+            attempts.exclude(outcome=Outcome.PASSED).filter(
+                cell_number__range=(first, first + run.repeats - 1),
+                grades__grading_pass=run.grading_pass,
+                grades__criterion__name=wanted.criterion,
+                grades__passed=False,
             )
-        if about := mentioning(wanted.words, "revision__") & with_metadata(
-            wanted.metadata, "revision__"
-        ):
-            numbers &= _numbers(attempts.filter(about, cell_number=0))
-        yield from sorted(numbers, reverse=backwards)
-        after, size = window[0] if backwards else window[1], min(size * 5, LARGEST_SCAN)
+        )
+    return numbers
 
 
 def _numbers(attempts: QuerySet[Attempt]) -> set[int]:
     return set(attempts.values_list("task_number", flat=True))
-
-
-def _marks(run: Run, window: tuple[int, int]) -> list[tuple[int, str]]:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""SELECT task_number, {MARKS_SQL} FROM {Attempt._meta.db_table}
-                WHERE run_id = %s AND task_number BETWEEN %s AND %s GROUP BY task_number""",
-            [run.id, *window],
-        )
-        return list(cursor.fetchall())
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Starting, stopping and ending runs."""
 
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
 
@@ -39,7 +39,7 @@ from apps.runs.models import (
     Status,
     StopReason,
 )
-from apps.runs.summary import summarise
+from apps.runs.summary import next_due, summarise
 from apps.traces.models import Session
 
 MOST_REPEATS = 5
@@ -151,8 +151,7 @@ def _version_to_run(dataset: Dataset) -> Version:
 
 def _create_attempts(run: Run, versions: list[Version]) -> None:
     """Task by task in a seeded random order, so that a partial run is a fair sample."""
-    cells = len(run.specs) * run.repeats
-    Cell.objects.bulk_create(Cell(run=run, number=number) for number in range(cells))
+    Cell.objects.bulk_create(Cell(run=run, number=number) for number in range(run.cell_count))
     with connection.cursor() as cursor:
         cursor.execute(
             f"""INSERT INTO {Attempt._meta.db_table} (run_id, revision_id, task_number, cell_number)
@@ -169,7 +168,7 @@ def _create_attempts(run: Run, versions: list[Version]) -> None:
                 "run": run.id,
                 "datasets": [version.dataset_id for version in versions],
                 "versions": [version.number for version in versions],
-                "cells": cells,
+                "cells": run.cell_count,
                 "seed": run.seed,
             },
         )
@@ -243,9 +242,18 @@ def end_if_over(*, run: Run) -> None:
     run.save()
 
 
-@transaction.atomic
-def refresh_costs(*, workspace: Workspace, run_id: UUID | None = None) -> None:
-    """Brings finished runs' costs in line with their traces, after a repricing or late spans."""
+def refresh_costs(*, workspace: Workspace, since: datetime | None = None) -> None:
+    """After a repricing of the calls made since then."""
+    ended = Run.objects.within(workspace).exclude(finished_at=None)
+    ended = ended.filter(finished_at__gte=since) if since else ended
+    for run_id in ended.values_list("id", flat=True):
+        with transaction.atomic():
+            if run := ended.filter(id=run_id).select_for_update(no_key=True).first():
+                _refresh_costs(run)
+
+
+def _refresh_costs(run: Run) -> None:
+    """Brings a locked, finished run's costs in line with its traces."""
     attempts, grades, sessions = (model._meta.db_table for model in (Attempt, Grade, Session))
     with connection.cursor() as cursor:
         cursor.execute(
@@ -261,29 +269,27 @@ def refresh_costs(*, workspace: Workspace, run_id: UUID | None = None) -> None:
                         FROM {grades} JOIN {sessions} judge ON judge.id = session_id
                         WHERE attempt_id = attempt.id) judges
                     WHERE (own.id IS NOT NULL OR attempt.session_id IS NULL AND judges.found > 0)
-                      AND run_id IN (SELECT id FROM {Run._meta.db_table}
-                        WHERE workspace_id = %s AND finished_at IS NOT NULL
-                          AND id = coalesce(%s, id))),
-                changed AS (UPDATE {attempts} old
-                    SET (cost, judge_cost, unpriced_calls) = (new.cost, new.judge_cost,
-                        new.unpriced_calls)
-                    FROM traced new WHERE new.id = old.id
-                      AND (old.cost, old.judge_cost, old.unpriced_calls)
-                          IS DISTINCT FROM (new.cost, new.judge_cost, new.unpriced_calls)
-                    RETURNING run_id)
-                SELECT DISTINCT run_id FROM changed""",
-            [workspace.id, run_id],
+                      AND run_id = %s)
+                UPDATE {attempts} old
+                SET (cost, judge_cost, unpriced_calls) = (new.cost, new.judge_cost,
+                    new.unpriced_calls)
+                FROM traced new WHERE new.id = old.id
+                  AND (old.cost, old.judge_cost, old.unpriced_calls)
+                      IS DISTINCT FROM (new.cost, new.judge_cost, new.unpriced_calls)""",
+            [run.id],
         )
-        for run in Run.objects.filter(id__in=[row[0] for row in cursor.fetchall()]):
-            lock_run(run)
+        if cursor.rowcount:
             store_summary(run)
 
 
 def count_late_spans() -> None:
     """Keeps the cost of a run that has just ended up to date with what its endpoints export."""
-    for run in Run.objects.filter(awaits_spans=True, finished_at__isnull=False):
+    due = Run.objects.filter(awaits_spans=True, finished_at__isnull=False)
+    due = due.exclude(summary_expires_at__gt=timezone.now())
+    for run_id in due.values_list("id", flat=True):
         with transaction.atomic():
-            mine = Run.objects.filter(id=run.id).select_for_update(no_key=True, skip_locked=True)
-            if mine.exists():
-                refresh_costs(workspace=run.workspace, run_id=run.id)
-                mine.filter(finished_at__lt=Now() - LATE_SPANS).update(awaits_spans=False)
+            mine, began = due.filter(id=run_id), timezone.now()
+            if run := mine.select_for_update(no_key=True, skip_locked=True).first():
+                _refresh_costs(run)
+                is_last = began - LATE_SPANS > (run.finished_at or began)
+                mine.update(awaits_spans=not is_last, summary_expires_at=next_due(began))

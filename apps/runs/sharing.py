@@ -1,73 +1,100 @@
 """What two runs share: which tasks are the same, and which value meets which."""
 
-from collections.abc import Sequence
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from django.db import connection
 
 from apps.datasets.models import Revision
-from apps.runs.groups import Matchup, Pair, Side, TaskGroup, compare_pairs
-from apps.runs.marks import MARKS_SQL
-from apps.runs.models import Attempt, Run
+from apps.runs.models import Run
+from apps.runs.pairs import Matchup, Pair, Side, compare_pairs
 from apps.runs.results import RunName
-
-# Windows and grouping stand in for a join of the two runs, which the planner would make a nested
-# loop while a new run's attempts are missing from its statistics.
-SHARED = f"""
-    WITH task AS (
-        SELECT side, task_number, min(revision_id) AS revision_id, {MARKS_SQL} AS marks,
-            array_agg(score ORDER BY cell_number) AS scores
-        FROM unnest(%(runs)s::uuid[], %(last)s::bigint[]) WITH ORDINALITY AS run(key, last, side)
-        JOIN {Attempt._meta.db_table} ON run_id = run.key AND id <= coalesce(last, id)
-        GROUP BY side, task_number),
-    described AS (
-        SELECT task.*, task_id, md5(quote_nullable(golden) || expected_files::text) AS expected,
-            md5(prompt || earlier_messages::text || context::text || input_files::text) AS asked
-        FROM task JOIN {Revision._meta.db_table} revision ON revision.id = revision_id),
-    twinned AS (SELECT *, count(*) OVER (PARTITION BY task_id) = 2 AS has_twin FROM described),
-    keyed AS (
-        SELECT *, CASE WHEN has_twin THEN task_id::text ELSE asked || row_number()
-            OVER (PARTITION BY side, has_twin, asked ORDER BY task_number) END AS key
-        FROM twinned),
-    pair AS (
-        SELECT string_agg(marks, '' ORDER BY side) AS marks,
-            min(scores) FILTER (WHERE side = 1) || min(scores) FILTER (WHERE side = 2) AS scores,
-            min(task_number) FILTER (WHERE side = 1) AS baseline_number,
-            min(task_number) FILTER (WHERE side = 2) AS number,
-            min(asked) <> max(asked) AS new_prompt, min(expected) <> max(expected) AS new_expected
-        FROM keyed GROUP BY key HAVING count(*) = 2)
-    SELECT marks, scores, count(*), new_prompt, new_expected,
-        (array_agg(ARRAY[number, baseline_number] ORDER BY number)
-            FILTER (WHERE number > %(after)s))[:%(listed)s]
-    FROM pair GROUP BY marks, scores, new_prompt, new_expected"""
+from apps.runs.sheets import Sheet, evidence, sheet_of
 
 
-class SharedGroup(NamedTuple):
-    group: TaskGroup  # The baseline run's cells, and then the other's.
-    has_new_prompt: bool
-    has_new_expected: bool
-    baseline_numbers: dict[int, int]  # By the other run's.
+class Twins(NamedTuple):
+    """The shared tasks, by their numbers in the later run and in its order."""
+
+    numbers: Sequence[int]
+    baseline_numbers: Sequence[int]
+    with_new_prompt: Sequence[int] = ()
+    with_new_expected: Sequence[int] = ()
+
+    @property
+    def edited(self) -> list[int]:
+        return sorted({*self.with_new_prompt, *self.with_new_expected})
+
+    def in_baseline(self, number: int) -> int:
+        return self.baseline_numbers[bisect_left(self.numbers, number)]
 
 
-def shared_tasks(baseline: Run, run: Run, *, after: int = 0, listed: int = 0) -> list[SharedGroup]:
-    """By a task's id, and failing that by what it asks, so that copies of a dataset meet too."""
+def share_tasks(baseline: Run, run: Run) -> bool:
+    return bool(_twins(evidence(baseline, sheet_of(baseline)), sheet_of(run)).numbers)
+
+
+def matchup(baseline: Run, run: Run) -> tuple[Twins, Matchup]:
+    before, after = sheet_of(baseline), sheet_of(run)
+    twins = _twins(evidence(baseline, before), evidence(run, after))
+    return twins, compare_pairs(
+        after.only(twins.numbers).beside(before.only(twins.baseline_numbers)),
+        pairs_between(baseline, run),
+        is_sequential=baseline.is_sequential or run.is_sequential,
+        baseline_run=name_of(baseline, seen_from=run),
+    )
+
+
+class Task(NamedTuple):
+    number: int
+    id: str
+    asked: str
+    expected: str
+
+
+def _twins(before: Sheet, after: Sheet) -> Twins:
+    if before.revisions == after.revisions:
+        return Twins(after.numbers, before.numbers)
+    old, new = (dict(zip(each.revisions, each.numbers, strict=True)) for each in (before, after))
+    # Most tasks are usually one and the same revision, which need not be read.
+    found = {new.pop(each): old.pop(each) for each in old.keys() & new.keys()}
+    others = list(_matched(_described(old), _described(new))) if old and new else []
+    found |= {task.number: twin.number for twin, task in others}
+    numbers = array("i", sorted(found))
+    return Twins(
+        numbers,
+        array("i", [found[number] for number in numbers]),
+        [task.number for twin, task in others if twin.asked != task.asked],
+        [task.number for twin, task in others if twin.expected != task.expected],
+    )
+
+
+def _described(numbers: Mapping[int, int]) -> list[Task]:
+    """In order, given each revision's task number."""
     with connection.cursor() as cursor:
         cursor.execute(
-            SHARED,
-            {
-                "runs": [baseline.id, run.id],
-                "last": [baseline.decided_at_attempt, run.decided_at_attempt],
-                "after": after,
-                "listed": listed,
-            },
+            f"""SELECT id, task_id::text,
+                    md5(prompt || earlier_messages::text || context::text || input_files::text),
+                    md5(quote_nullable(golden) || expected_files::text)
+                FROM {Revision._meta.db_table} WHERE id = ANY(%s::bigint[])""",
+            [list(numbers)],
         )
-        rows = cursor.fetchall()
-    found = []
-    for marks, scores, tasks, prompt, expected, numbers in rows:
-        twins = dict(numbers or ())
-        group = TaskGroup(marks, scores, tasks, list(twins))
-        found.append(SharedGroup(group, prompt, expected, twins))
-    return found
+        return sorted(Task(numbers[revision], *rest) for revision, *rest in cursor.fetchall())
+
+
+def _matched(old: list[Task], new: list[Task]) -> Iterator[tuple[Task, Task]]:
+    """By a task's id, and failing that by what it asks, so that copies of a dataset meet too."""
+    by_id, new_ids = {task.id: task for task in old}, {task.id for task in new}
+    by_question: dict[str, list[Task]] = defaultdict(list)
+    for task in reversed(old):
+        if task.id not in new_ids:
+            by_question[task.asked].append(task)
+    for task in new:
+        if task.id in by_id:
+            yield by_id[task.id], task
+        elif alike := by_question.get(task.asked):
+            yield alike.pop(), task
 
 
 def pairs_between(baseline: Run, run: Run) -> list[Pair]:
@@ -76,22 +103,10 @@ def pairs_between(baseline: Run, run: Run) -> list[Pair]:
     for value, spec in enumerate(run.specs):
         in_its_place = value if len(labels) == len(run.specs) else 0
         met = labels.index(spec.label) if spec.label in labels else in_its_place
-        offset = len(labels) * baseline.repeats
-        pairs.append(Pair(Side.of(baseline, met), Side.of(run, value, offset)))
+        pairs.append(Pair(Side.of(baseline, met), Side.of(run, value, baseline.cell_count)))
     return pairs
 
 
 def name_of(run: Run, *, seen_from: Run) -> RunName:
     elsewhere = "" if run.benchmark_id == seen_from.benchmark_id else f" of {run.benchmark.name}"
     return RunName(id=run.id, name=f"run {run.number}{elsewhere}")
-
-
-def matchup(baseline: Run, run: Run, shared: Sequence[SharedGroup]) -> Matchup:
-    groups, pairs = [each.group for each in shared], pairs_between(baseline, run)
-    comparisons = compare_pairs(
-        groups,
-        pairs,
-        is_sequential=baseline.is_sequential or run.is_sequential,
-        baseline_run=name_of(baseline, seen_from=run),
-    )
-    return Matchup(groups, pairs, comparisons)

@@ -1,23 +1,31 @@
 """A run's pass rates for each value of one metadata column."""
 
-from collections import defaultdict
+from functools import reduce
+from operator import or_
+from typing import Self
 
 from django.db import connection
+from django.db.models import TextField, Value
+from django.db.models.functions import Coalesce
 
 from apps.core.api import Schema
-from apps.datasets.models import Revision
-from apps.datasets.selectors import sampled_keys
-from apps.runs.groups import TaskGroup
-from apps.runs.marks import MARKS_SQL
-from apps.runs.models import Attempt, Run
-from apps.runs.results import Counts
-from apps.runs.summary import counts_of_value
+from apps.datasets.selectors import metadata_value, sampled_keys
+from apps.runs.models import Run
+from apps.runs.pairs import Side
+from apps.runs.results import Counts, Interval
+from apps.runs.sheets import kept_for, sheet_of
+from apps.runs.summary import Sample
 
 MOST_GROUPS = 50
 
 
 class ValueCounts(Counts):
     label: str
+    interval: Interval | None
+
+    @classmethod
+    def of(cls, side: Side, sample: Sample) -> Self:
+        return cls(label=side.label, interval=sample.interval(), **vars(sample.counts))
 
 
 class Group(Schema):
@@ -55,33 +63,32 @@ def keys_of(run: Run) -> list[str]:
 
 def split(run: Run, key: str) -> Split:
     """The largest groups. It gives no verdicts: among many groups, some differ by chance."""
+    tasks = reduce(or_, (version.tasks() for version in run.versions.all()))
+    value = Coalesce(metadata_value(key), Value(""), output_field=TextField())
+    source, parameters = tasks.values("id", value=value).query.sql_with_params()
     with connection.cursor() as cursor:
         cursor.execute(
-            f"""WITH task AS (
-                    SELECT coalesce((SELECT metadata ->> %s FROM {Revision._meta.db_table}
-                            WHERE id = min(revision_id)), '') AS value,
-                        {MARKS_SQL} AS marks, array_agg(score ORDER BY cell_number) AS scores
-                    FROM {Attempt._meta.db_table} WHERE run_id = %s GROUP BY task_number),
-                largest AS (SELECT value, count(*) OVER () AS groups FROM task
-                    GROUP BY value ORDER BY count(*) DESC, value LIMIT %s)
-                SELECT value, groups, marks, scores, count(*) FROM task JOIN largest USING (value)
-                GROUP BY 1, 2, 3, 4""",
-            [key, run.id, MOST_GROUPS],
+            f"""SELECT value, count(*), count(*) OVER (), array_agg(id) FROM ({source}) task
+                GROUP BY value ORDER BY count(*) DESC, value LIMIT {MOST_GROUPS}""",
+            parameters,
         )
         rows = cursor.fetchall()
-    by_value: dict[str, list[TaskGroup]] = defaultdict(list)
-    for value, _, *group in rows:
-        by_value[value].append(TaskGroup(*group))
+    # The values themselves are read afresh, since they can be erased.
+    state = ("split", key, [row[:2] for row in rows])
+    counts = kept_for([run], state, lambda: _counts(run, [row[3] for row in rows]))
     groups = [
-        Group(
-            value=value,
-            task_count=sum(each.tasks for each in tasks),
-            values=[
-                ValueCounts(label=spec.label, **counts_of_value(run, tasks, index))
-                for index, spec in enumerate(run.specs)
-            ],
-        )
-        for value, tasks in by_value.items()
+        Group(value=row[0], task_count=row[1], values=values)
+        for row, values in zip(rows, counts, strict=True)
     ]
     groups.sort(key=lambda each: (-each.task_count, each.value))
-    return Split(key=key, groups=groups, group_count=rows[0][1] if rows else 0)
+    return Split(key=key, groups=groups, group_count=rows[0][2])
+
+
+def _counts(run: Run, groups: list[list[int]]) -> list[list[ValueCounts]]:
+    """Of each group of revisions."""
+    sheet, sides = sheet_of(run), [Side.of(run, value) for value in range(len(run.specs))]
+    number_of = dict(zip(sheet.revisions, sheet.numbers, strict=True))
+    parts = (sheet.only([number_of[each] for each in group]) for group in groups)
+    return [
+        [ValueCounts.of(side, Sample(run, part, side.cells)) for side in sides] for part in parts
+    ]

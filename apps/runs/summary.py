@@ -1,68 +1,77 @@
 """Works out a run's results from its attempts."""
 
-import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
-from functools import partial
+from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any
 
 from django.db import connection
 from django.db.models import Count, F, Q
 from django.utils import timezone
 
+from apps.core.locks import alone
 from apps.grading.statistics import intervals
-from apps.grading.statistics.comparison import Tally
 from apps.grading.statistics.sequential import anytime_interval
 from apps.runs import gate, results, sharing
-from apps.runs.groups import (
-    Matchup,
-    Side,
-    TaskGroup,
-    compare_pairs,
-    histogram,
-    own_pairs,
-    task_groups,
-)
-from apps.runs.marks import FILTERS, tallies
-from apps.runs.models import Attempt, Grade, Run
+from apps.runs.marks import shown
+from apps.runs.models import Attempt, Run
+from apps.runs.pairs import Matchup, Side, compare_pairs, own_pairs
+from apps.runs.selectors import grades_of
+from apps.runs.sheets import Sheet, evidence, histogram, sheet_of
 from apps.traces.spans import sum_known
 
-WORTH_KEEPING_SECONDS = 0.1
+# A live run of this many attempts has its summary stored, and a worker renews it.
+LARGE = 10_000
+# So that no more than this share of the time goes on renewing one run's figures.
+RENEWING_SHARE = 1 / 20
 
 
 def summary_of(run: Run) -> results.Summary:
-    """A finished run's is stored. A large live run's is reused for a few times what it took."""
-    if run.summary and (
-        run.finished_at or (run.summary_expires_at or run.created_at) > timezone.now()
-    ):
+    """A finished run's is exact. A large live run's may be some seconds old, and has no gate."""
+    if run.summary:
         return results.Summary.model_validate(run.summary)
-    began = time.monotonic()
-    summary = summarise(run)
-    if (took := time.monotonic() - began) > WORTH_KEEPING_SECONDS:
-        Run.objects.filter(id=run.id, finished_at=None).update(
-            summary=summary.model_dump(mode="json"),
-            summary_expires_at=timezone.now() + timedelta(seconds=10 * took),
-        )
+    return _renew(run) if run.total >= LARGE else summarise(run)
+
+
+def renew_live_summaries() -> None:
+    due = Run.objects.filter(finished_at=None, summary_expires_at__lt=timezone.now())
+    for run_id in due.values_list("id", flat=True):
+        with alone(f"summary {run_id}") as is_alone:
+            if is_alone and (run := due.filter(id=run_id).first()):
+                _renew(run)
+
+
+def _renew(run: Run) -> results.Summary:
+    began, summary = timezone.now(), summarise(run)
+    unchanged = Run.objects.filter(
+        id=run.id, finished_at=None, resumed_at=run.resumed_at, overruled_at=run.overruled_at
+    )
+    unchanged.update(summary=summary.model_dump(mode="json"), summary_expires_at=next_due(began))
     return summary
 
 
+def next_due(began: datetime) -> datetime:
+    """When to do again the work that has just ended."""
+    return began + (timezone.now() - began) / RENEWING_SHARE
+
+
 def summarise(run: Run) -> results.Summary:
-    groups, spending, criteria = task_groups(run), _spending(run), _criteria(run)
+    sheet, spending, criteria = sheet_of(run), _spending(run), _criteria(run)
     labels, repeats = [spec.label for spec in run.specs], run.repeats
     values = [
-        _value(run, groups, index, spending[index], criteria[index]) for index in range(len(labels))
+        _value(run, sheet, index, spending[index], criteria[index]) for index in range(len(labels))
     ]
     cells = [
         results.CellResult(
             id=cell.id,
             label=labels[cell.number // repeats],
             repeat=cell.number % repeats + 1,
-            **_counts(run, groups, slice(cell.number, cell.number + 1)),
+            **vars(Sample(run, sheet, slice(cell.number, cell.number + 1)).counts),
         )
         for cell in run.cells.all()
     ]
-    own, against = _own_matchup(run, groups), _baseline_matchup(run)
+    own = compare_pairs(evidence(run, sheet), own_pairs(run), is_sequential=run.is_sequential)
+    against, marks = _baseline_matchup(run), Counter(sheet.task_marks())
     judge_cost = sum_known(each["judge_cost_usd"] for each in spending)
     return results.Summary(
         cells=cells,
@@ -74,30 +83,16 @@ def summarise(run: Run) -> results.Summary:
         unpriced_calls=sum(value.unpriced_calls for value in values),
         overruled=run.overrules.filter(grade__grading_pass=run.grading_pass).count(),
         **{
-            f"{name}_tasks": sum(
-                each.tasks
-                for each in groups
-                if FILTERS[name](each.marks, tallies(each.marks, repeats), 0)
-            )
+            f"{name}_tasks": sum(marks[each] for each in shown(name, marks, repeats))
             for name in ("flaky", "failed", "error", "suspect")
         },
     )
 
 
-def _own_matchup(run: Run, groups: Sequence[TaskGroup]) -> Matchup:
-    listed = gate.LISTED_TASKS if run.finished_at and run.fail_on_regression else 0
-    if run.decided_at_attempt or listed:
-        # What was under way at the decision is counted, but is no part of the evidence.
-        groups = task_groups(run, last_attempt=run.decided_at_attempt, listed=listed)
-    pairs = own_pairs(run)
-    return Matchup(groups, pairs, compare_pairs(groups, pairs, is_sequential=run.is_sequential))
-
-
 def _baseline_matchup(run: Run) -> Matchup | None:
     if not (run.finished_at and run.baseline_run):
         return None
-    shared = sharing.shared_tasks(run.baseline_run, run, listed=gate.LISTED_TASKS)
-    return sharing.matchup(run.baseline_run, run, shared)
+    return sharing.matchup(run.baseline_run, run)[1]
 
 
 def _spending(run: Run) -> list[dict[str, Any]]:
@@ -114,7 +109,8 @@ def _spending(run: Run) -> list[dict[str, Any]]:
 
 def _criteria(run: Run) -> Mapping[int, list[results.CriterionResult]]:
     rows = (
-        Grade.objects.filter(attempt__run=run, grading_pass=run.grading_pass)
+        grades_of(run)
+        .filter(grading_pass=run.grading_pass)
         .values(value=F("attempt__cell_number") / run.repeats, name=F("criterion__name"))
         .annotate(
             passes=Count("id", filter=Q(passed=True)),
@@ -138,61 +134,66 @@ def _criteria(run: Run) -> Mapping[int, list[results.CriterionResult]]:
     return by_value
 
 
-def _tallies(groups: Sequence[TaskGroup], cells: slice) -> Counter[Tally]:
-    return histogram((each.tally(cells), each.tasks) for each in groups)
+class Sample:
+    """Some cells' results on a sheet's tasks. A task counts once, however many its repeats."""
 
+    def __init__(self, run: Run, sheet: Sheet, cells: slice) -> None:
+        self.is_sequential, self.tallies = run.is_sequential, sheet.tallies(cells)
+        self.rates = histogram(
+            (each.passed / each.graded, n) for each, n in self.tallies.items() if each.graded
+        )
+        self.scores = histogram(Counter(sheet.mean_scores(cells)).items())
+        count = "".join(sheet.marks[cells]).count
+        # A model that broke the run without one graded answer has no rate, least of all 0%.
+        unmeasured = bool(run.error) and not (count("p") or count("f"))
+        self.counts = results.Counts(
+            passed=count("p"),
+            failed=count("f"),
+            agent_errors=count("a") + count("o"),
+            judge_errors=count("j"),
+            not_run=count("n"),
+            pass_rate=None if unmeasured else intervals.mean(self.rates),
+            score=None if unmeasured else intervals.mean(self.scores),
+        )
 
-def _counts(run: Run, groups: Sequence[TaskGroup], cells: slice) -> dict[str, Any]:
-    marks = histogram((mark, each.tasks) for each in groups for mark in each.marks[cells])
-    graded = [(tally, tasks) for tally, tasks in _tallies(groups, cells).items() if tally.graded]
-    rates = histogram((tally.passed / tally.graded, tasks) for tally, tasks in graded)
-    scores = histogram((each.mean_score(cells), each.tasks) for each in groups)
-    # A model that broke the run without one graded answer has no rate, least of all 0%.
-    unmeasured = bool(run.error) and not (marks["p"] or marks["f"])
-    rate, score = (None if unmeasured else intervals.mean(each) for each in (rates, scores))
-    score_range: Callable[[intervals.Sample], intervals.Interval]
-    if run.is_sequential:
-        rate_range, score_range = partial(anytime_interval, rates), anytime_interval
-    else:
-        rate_range = partial(intervals.wilson, rate or 0, rates.total())
-        score_range = intervals.score_interval
-    return {
-        "passed": marks["p"],
-        "failed": marks["f"],
-        "agent_errors": marks["a"] + marks["o"],
-        "judge_errors": marks["j"],
-        "not_run": marks["n"],
-        "tasks": rates.total(),
-        "pass_rate": rate,
-        "interval": None if rate is None else rate_range(),
-        "score": score,
-        "score_interval": None if score is None else score_range(scores),
-    }
+    def interval(self) -> intervals.Interval | None:
+        if self.counts.pass_rate is None:
+            return None
+        if self.is_sequential:
+            return anytime_interval(self.rates)
+        return intervals.wilson(self.counts.pass_rate, self.rates.total())
 
+    def score_interval(self) -> intervals.Interval | None:
+        if self.counts.score is None:
+            return None
+        return (anytime_interval if self.is_sequential else intervals.score_interval)(self.scores)
 
-def counts_of_value(run: Run, groups: Sequence[TaskGroup], index: int) -> dict[str, Any]:
-    return _counts(run, groups, Side.of(run, index).cells)
+    def mean_chance(self, chance: Callable[[int, int, int], float], k: int) -> float | None:
+        chances = (
+            (chance(each.passed, each.graded, k), tasks)
+            for each, tasks in self.tallies.items()
+            if each.graded >= k
+        )
+        return None if self.counts.pass_rate is None else intervals.mean(histogram(chances))
 
 
 def _value(
     run: Run,
-    groups: Sequence[TaskGroup],
+    sheet: Sheet,
     index: int,
     spending: dict[str, Any],
     criteria: list[results.CriterionResult],
 ) -> results.ValueResult:
-    cells = Side.of(run, index).cells
-    counts, by_tally = _counts(run, groups, cells), _tallies(groups, cells)
-    for name, chance in (("pass_hat_k", intervals.pass_hat_k), ("pass_at_k", intervals.pass_at_k)):
-        counts[name] = [
-            intervals.mean(
-                histogram(
-                    (chance(tally.passed, tally.graded, k), tasks)
-                    for tally, tasks in by_tally.items()
-                    if tally.graded >= k and counts["pass_rate"] is not None
-                )
-            )
-            for k in range(1, run.repeats + 1)
-        ]
-    label = run.specs[index].label
-    return results.ValueResult(label=label, criteria=criteria, **counts, **spending)
+    side, tries = Side.of(run, index), range(1, run.repeats + 1)
+    sample = Sample(run, sheet, side.cells)
+    return results.ValueResult(
+        label=side.label,
+        tasks=sample.rates.total(),
+        interval=sample.interval(),
+        score_interval=sample.score_interval(),
+        pass_hat_k=[sample.mean_chance(intervals.pass_hat_k, k) for k in tries],
+        pass_at_k=[sample.mean_chance(intervals.pass_at_k, k) for k in tries],
+        criteria=criteria,
+        **vars(sample.counts),
+        **spending,
+    )

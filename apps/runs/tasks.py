@@ -4,12 +4,13 @@ from celery import shared_task
 
 from apps.core.jobs import ticker
 from apps.engine.background import Background
-from apps.runs import services
+from apps.runs import services, summary
 from apps.runs.execution.worker import work_on
 from apps.runs.models import Run
 
 _runs = Background(work_on)
 _known: set[UUID] = set()
+ticker.every(1)(summary.renew_live_summaries)
 ticker.every(5)(services.count_late_spans)
 
 

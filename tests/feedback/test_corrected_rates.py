@@ -2,10 +2,10 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.feedback import corrected_rates
+from apps.core import keeping
 from apps.feedback.calibration import Study
 from apps.feedback.models import Calibration
-from apps.runs.models import Attempt, Grade, Overrule
+from apps.runs.models import Attempt, Grade, Overrule, Run
 from apps.traces.reach import Reach
 from tests.support.factories import JUDGE, NUMBER, make_member, make_scorecard
 from tests.support.judged import judged_run, rate, tie
@@ -42,6 +42,7 @@ def overrule(run, number, name="Polite"):
     Overrule.objects.create(grade=grade, run=run, original_passed=grade.passed, reason="Wrong.")
     Grade.objects.filter(id=grade.id).update(passed=not grade.passed)
     Attempt.objects.filter(id=grade.attempt_id).update(outcome=("passed", "failed")[grade.passed])
+    Run.objects.filter(id=run.id).update(overruled_at=timezone.now())
 
 
 def test_random_ratings_correct_the_rate(api, pages, run, scorecard, owner):
@@ -98,7 +99,7 @@ def test_overruling_the_rated_mistakes_does_not_hide_the_others(api, run, scorec
 
 
 def test_kept_totals_follow_an_overrule(api, workspace, scorecard, owner, monkeypatch):
-    monkeypatch.setattr(corrected_rates, "WORTH_KEEPING_ATTEMPTS", 0)
+    monkeypatch.setattr(keeping, "WORTH_KEEPING_SECONDS", -1)
     run = judged_run(workspace, [(each, True) for each in JUDGE_SAID], criteria=[JUDGE, NUMBER])
     tie(api, scorecard, run)
     rate(run, scorecard, owner.user, PEOPLE_SAID, is_random=True)

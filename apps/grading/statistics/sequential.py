@@ -6,6 +6,7 @@ of at most 5% (Ville's inequality). For passes and fails, it is a beta mixture o
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
@@ -13,6 +14,7 @@ from apps.grading.statistics.intervals import ALPHA, Interval, Sample, mean
 
 STAKES = 200
 STEPS = 30
+MOST_VALUES = 500
 
 
 def _log_capital(sample: Sample) -> Callable[[float], float]:
@@ -20,6 +22,11 @@ def _log_capital(sample: Sample) -> Callable[[float], float]:
     import numpy as np
 
     values, counts = np.array(list(sample)), np.array(list(sample.values()))
+    if len(values) > MOST_VALUES:
+        # The work grows with the number of values, so close ones stand together at their mean.
+        _, bins = np.unique(np.round(values * MOST_VALUES), return_inverse=True)
+        sums, counts = np.bincount(bins, values * counts), np.bincount(bins, counts)
+        values = sums / counts
     stakes = (np.arange(STAKES)[:, None] + 0.5) / STAKES
 
     def at(supposed: float) -> float:
@@ -41,7 +48,9 @@ def anytime_test(differences: Mapping[Fraction, int]) -> float:
 def anytime_interval(sample: Sample, *, floor: float = 0, alpha: float = ALPHA) -> Interval:
     """The means, from `floor` to 1, that the same test does not rule out."""
     width = 1 - floor
-    scaled = {(value - floor) / width: count for value, count in sample.items()}
+    scaled: dict[float, float] = defaultdict(float)
+    for value, count in sample.items():
+        scaled[(value - floor) / width] += count  # Values a rounding error apart may become one.
     capital = _log_capital(scaled)
 
     def edge(inside: float, outside: float) -> float:

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from django.contrib.postgres.expressions import ArraySubquery
 from django.core.exceptions import BadRequest
+from django.db.models import FloatField, OuterRef, TextField, Value
+from django.db.models.functions import Cast, Coalesce, Concat
 from django.http import StreamingHttpResponse
 
 from apps.accounts import audit
@@ -13,7 +16,7 @@ from apps.core.text import as_text
 from apps.runs import selectors
 from apps.runs.formats.junit import as_junit
 from apps.runs.formats.pull_request import as_markdown
-from apps.runs.models import Run
+from apps.runs.models import Grade, Run
 from apps.runs.schemas import AttemptOut, RunOut
 
 Format = Literal["csv", "jsonl", "junit", "markdown"]
@@ -32,7 +35,7 @@ def export(*, actor: Actor, run: Run, format: str) -> StreamingHttpResponse:
     match format:
         case "csv":
             header = [AttemptOut.model_fields[name].alias or name for name in COLUMNS]
-            chunks = csv_chunks([*header, "reasons", "metadata"], map(_row, _attempts(run)))
+            chunks = csv_chunks([*header, "reasons", "metadata"], _rows(run))
         case "jsonl":
             chunks = line_chunks(each.model_dump_json() for each in _attempts(run))
         case "junit":
@@ -48,11 +51,21 @@ def _attempts(run: Run) -> Iterator[AttemptOut]:
         yield from (AttemptOut.of(attempt, run, cell_ids) for attempt in batch)
 
 
-def _row(attempt: AttemptOut) -> list[object]:
-    reasons = (
-        f"{each.name}: {(each.overrule or each).reason}"
-        for each in attempt.grades
-        if not each.passed
+def _rows(run: Run) -> Iterator[list[object]]:
+    """From plain values, since making models of them takes several times as long."""
+    unmet = Grade.objects.filter(attempt=OuterRef("id"), grading_pass=run.grading_pass)
+    why = Coalesce("overrule__reason", "reason")
+    reason = Concat("criterion__name", Value(": "), why, output_field=TextField())
+    attempts = run.attempts.values_list(
+        *("task_number", "revision__task_id", "cell_number", "revision__prompt"),
+        *("revision__golden", "answer", "outcome", "score", "error", "seconds"),
+        *(Cast(name, FloatField()) for name in ("cost", "judge_cost")),
+        "session_id",
+        ArraySubquery(unmet.exclude(passed=True).order_by("id").values_list(reason)),
+        "revision__metadata",
     )
-    metadata = as_text(attempt.metadata) if attempt.metadata else ""
-    return [*(getattr(attempt, name) for name in COLUMNS), "\n".join(reasons), metadata]
+    for batch in selectors.in_batches(run, attempts, run.cell_count):
+        for number, task_id, cell, *plain, reasons, metadata in batch:
+            value, repeat = divmod(cell, run.repeats)
+            place = (number, task_id, run.specs[value].label, repeat + 1)
+            yield [*place, *plain, "\n".join(reasons), as_text(metadata) if metadata else ""]

@@ -6,8 +6,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 from apps.core.text import excerpt
 from apps.runs import gate, selectors
-from apps.runs.groups import Side
 from apps.runs.models import Attempt, Outcome, Run
+from apps.runs.pairs import Side
 from apps.runs.results import Check
 from apps.runs.summary import summary_of
 

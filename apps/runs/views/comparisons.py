@@ -38,7 +38,7 @@ def compare(request: WorkspaceRequest) -> HttpResponse:
     if run and baseline:
         after, show = query_number(request, "after"), request.GET.get("show") or "regressed"
         value = min(query_number(request, "value", len(run.specs) - 1), len(run.specs) - 1)
-        comparing = Comparing(baseline, run, after=after, limit=TASKS_A_PAGE)
+        comparing = Comparing(baseline, run)
         figures = comparing.figures()
         shown, is_final = figures.comparisons[value], bool(run.finished_at and baseline.finished_at)
         context |= {
@@ -53,7 +53,7 @@ def compare(request: WorkspaceRequest) -> HttpResponse:
                 ("improved", "Improved", shown.improved),
                 ("changed", "Edited", figures.changed_tasks),
             ],
-            "tasks": comparing.tasks(value, show),
+            "tasks": comparing.tasks(value, show, after=after, limit=TASKS_A_PAGE),
         }
     return render(request, "runs/compare.html", context)
 
@@ -66,7 +66,8 @@ def earlier_grades(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
     context: dict[str, object] = {"run": run, "numbers": range(1, run.grading_pass)}
     for stored in run.earlier_passes.filter(number=number):
         earlier = passes.EarlierPass.of(run, stored)
-        changed = passes.changed(selectors.graded_attempts(run), number).select_related("revision")
+        attempts = selectors.graded_attempts(run).select_related("revision")
+        changed = passes.changed(run, attempts, number)
         page = keyset_page(
             changed, order=selectors.TASK_ORDER, cursor=request.GET.get("cursor"), scope=run.id
         )

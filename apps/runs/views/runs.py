@@ -42,12 +42,6 @@ def run_detail(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
     run = selectors.runs(request.workspace).find(run_id)
     summary = summary_of(run)
     wanted = _task_filter(request, run, summary)
-    rows = selectors.task_rows(
-        run, wanted, after=query_number(request, "after"), limit=PAGE_SIZE + 1
-    )
-    if wanted.show == "suspect":
-        found = suspects.described(run, [row.number for row in rows])
-        rows = [replace(row, reason=each.reason) for row, each in zip(rows, found, strict=True)]
     context = {
         "run": run,
         "charged": caps.charged(run),
@@ -66,10 +60,21 @@ def run_detail(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
         "focus_label": run.short_labels[wanted.focus],
         "task_filters": _task_filters(run, summary, wanted.focus),
         "kept_filters": [(name, request.GET[name]) for name in FILTER_NAMES if name in request.GET],
+    }
+    if request.htmx.target != "live":
+        context |= _task_page(run, wanted, query_number(request, "after"))
+    return render_page(request, "runs/run.html", context, "live", "matrix")
+
+
+def _task_page(run: Run, wanted: selectors.TaskFilter, after: int) -> dict[str, Any]:
+    rows = selectors.task_rows(run, wanted, after=after, limit=PAGE_SIZE + 1)
+    if wanted.show == "suspect":
+        found = suspects.described(run, [row.number for row in rows])
+        rows = [replace(row, reason=each.reason) for row, each in zip(rows, found, strict=True)]
+    return {
         "rows": rows[:PAGE_SIZE],
         "next_after": rows[PAGE_SIZE - 1].number if len(rows) > PAGE_SIZE else None,
     }
-    return render_page(request, "runs/run.html", context, "live", "matrix")
 
 
 @workspace_access(Capability.READ)
