@@ -1,3 +1,4 @@
+import math
 import shutil
 
 import psycopg
@@ -33,6 +34,12 @@ def django_db_modify_db_settings():
             connection.execute("SELECT pg_reload_conf()")
         yield
     shutil.rmtree(django_settings.DATA_DIR)
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_slow(monkeypatch):
+    """Or a busy machine would have a test read figures that were kept a moment before."""
+    monkeypatch.setattr("apps.core.keeping.WORTH_KEEPING_SECONDS", math.inf)
 
 
 @pytest.fixture

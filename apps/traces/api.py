@@ -145,7 +145,7 @@ def get_operation(request: ApiRequest, operation_id: UUID) -> Operation:
     """The progress of long work that the key's owner started, such as an import."""
     workspace_ids = [workspace.id for workspace in request.auth.workspaces]
     own = Operation.objects.filter(workspace_id__in=workspace_ids, user_id=request.auth.user.id)
-    return get_object_or_404(own, id=operation_id)
+    return get_object_or_404(own.defer("arguments"), id=operation_id)
 
 
 @writes.post("/traces/import", response={201: OperationOut})

@@ -8,6 +8,7 @@ from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Upper
 
 from apps.accounts.models import Workspace, WorkspaceModel, WorkspaceQuerySet
 from apps.agents.prices import Usage
@@ -258,8 +259,9 @@ class Label(models.Model):
     class Meta:
         indexes = (
             models.Index(
-                fields=["session"], include=["kind", "ref", "value", "turn"], name="label_session"
+                fields=["session", "kind"], include=["ref", "value", "turn"], name="label_session"
             ),
+            models.Index(Upper("name"), name="label_name"),
             models.Index(fields=["workspace", "kind", "ref"], name="label_kind"),
         )
 

@@ -14,7 +14,7 @@ from apps.core.pages import render_page
 @require_http_methods(["GET", "POST"])
 def progress(request: WorkspaceRequest, operation_id: UUID) -> HttpResponse:
     """Posting stops the work."""
-    visible = Operation.objects.filter(workspace_id=request.workspace.id)
+    visible = Operation.objects.filter(workspace_id=request.workspace.id).defer("arguments")
     if not request.actor.administers:
         visible = visible.filter(user_id=request.user.id)
     operation = get_object_or_404(visible, id=operation_id)
