@@ -24,6 +24,7 @@ VENDOR_SPELLINGS = {
     **dict.fromkeys(("az.", "azure"), "azure"),
     **dict.fromkeys(("x_ai", "xai"), "x-ai"),
     "mistral": "mistral",
+    "llama.cpp": "llamacpp",
 }
 # Names that the catalogue finds only when it is told the provider.
 MAKERS_BY_NAME = {
@@ -31,7 +32,16 @@ MAKERS_BY_NAME = {
     "google": r"text-embedding-00",
     "aws": r"((us|eu|apac|global)\.)?(anthropic|amazon|meta|mistral|cohere|deepseek)\.",
 }
-SELF_HOSTED = frozenset({"ollama", "vllm", "lmstudio", "llamacpp", "llama_cpp"})
+SELF_HOSTED = re.compile(
+    r"ollama|vllm|sglang|lm.?studio|llama.?cpp|self.?hosted|(?<![a-z])local(ai)?(?![a-z])"
+)
+# Service tiers that may have prices of their own, with the catalogue's terms for each.
+TIERS = {
+    **{tier: {"service_tier": tier} for tier in ("flex", "priority", "ultrafast")},
+    "fast": {"service_tier": "fast", "speed": "fast"},
+    "batch": {"processing": "batch"},
+}
+TIER_IN_JSON = re.compile(r'"service(?:_t|T)ier":\s*"(\w+)"')
 DATE_ENDING = re.compile(r"[-@_](20\d\d-?\d\d-?\d\d)\Z")
 
 
@@ -57,6 +67,7 @@ class Rates(NamedTuple):
     cache_read: Decimal
     cache_write: Decimal
     request: Decimal = Decimal(0)
+    tier: str = ""  # The call's, kept for when it is repriced.
 
     def cost(self, usage: Usage) -> Decimal | None:
         if usage.input is None or (usage.output is None and self.output):
@@ -75,12 +86,23 @@ class Rates(NamedTuple):
     @staticmethod
     @lru_cache(maxsize=1024)
     def from_text(text: str) -> "Rates | None":
-        return Rates(*map(Decimal, text.split())) if text else None
+        if not text:
+            return None
+        words = text.split()
+        return Rates._make([*map(Decimal, words[:5]), "".join(words[5:])])
 
 
 @lru_cache(maxsize=1024)
 def _rates_as_text(rates: Rates) -> str:
-    return " ".join(f"{rate.normalize():f}" for rate in rates)
+    return " ".join([*(f"{rate.normalize():f}" for rate in rates[:5]), rates.tier]).rstrip()
+
+
+def tier_named(said: object) -> str:
+    """From a tier's name, or JSON that has one. The standard tier is the empty text."""
+    if not isinstance(said, str):
+        return ""
+    name = found[1] if (found := TIER_IN_JSON.search(said)) else said
+    return name if name in TIERS else ""
 
 
 @lru_cache(maxsize=256)
@@ -90,7 +112,7 @@ def vendor_of(provider: ProviderConfig) -> str:
 
     with suppress(LookupError):
         return get_snapshot().find_provider(None, None, provider.base_url).id
-    if provider.kind == ProviderKind.COMPATIBLE:
+    if provider.kind == ProviderKind.COMPATIBLE or SELF_HOSTED.search(provider.name):
         return provider.name
     return CATALOGUE_IDS.get(provider.kind, str(provider.kind))
 
@@ -115,33 +137,39 @@ class PriceBook:
     def of(cls, organization_id: UUID) -> Self:
         own = {}
         for price in Price.objects.filter(organization_id=organization_id):
-            cached = (
-                price.input if each is None else each
+            full = price.input.normalize()
+            read, write = (
+                full if each is None else each.normalize()
                 for each in (price.cache_read, price.cache_write)
             )
-            own[price.model] = Rates(
-                *(each.normalize() for each in (price.input, price.output, *cached))
-            )
+            own[price.model] = Rates(full, price.output.normalize(), read, write)
         return cls(own)
 
     def rates(
-        self, vendor: str, models: Sequence[str], at: datetime, input_tokens: int = 0
+        self,
+        vendor: str,
+        models: Sequence[str],
+        at: datetime,
+        input_tokens: int = 0,
+        tier: str = "",
     ) -> Rates | None:
         """Of the first of a call's model names that has any. Some cost more for a long input."""
         found = [_lookup(vendor, model) for model in models]
         for name in (name for names, _ in found for name in names if name in self.own):
-            return self.own[name]
+            return self.own[name]._replace(tier=tier) if tier else self.own[name]
         entry = next((entry for _, entry in found if entry), None)
         if entry is None:
             return None
-        prices = entry.get_prices(at)
-        if id(prices) not in _tiers:
-            _tiers[id(prices)] = _by_length(prices)
-        return next((rates for start, rates in _tiers[id(prices)] if input_tokens > start), None)
+        prices = entry.get_prices(at, TIERS.get(tier))
+        # A tier's prices are a passing copy, but each price in it is the catalogue's own.
+        key = (tier, *vars(prices), *map(id, vars(prices).values())) if tier else id(prices)
+        if key not in _rates:
+            _rates[key] = _by_length(prices, tier)
+        return next((rates for start, rates in _rates[key] if input_tokens > start), None)
 
 
 # By the identity of the catalogue's prices, which live as long as the process.
-_tiers: dict[int, list[tuple[int, Rates]]] = {}
+_rates: dict[object, list[tuple[int, Rates]]] = {}
 
 
 @lru_cache(maxsize=4096)
@@ -160,14 +188,14 @@ def _catalogue_entry(vendor: str, names: list[str]) -> "ModelInfo | None":
 
     # A gateway or an unnamed host charges, as far as anyone can tell, the maker's price.
     likely = [maker for maker, pattern in MAKERS_BY_NAME.items() if re.match(pattern, names[-1])]
-    for vendor_id in () if vendor in SELF_HOSTED else (vendor or None, None, *likely):
+    for vendor_id in () if SELF_HOSTED.search(vendor) else (vendor or None, None, *likely):
         for name in names:
             with suppress(LookupError):
                 return get_snapshot().find_provider_model(name, None, vendor_id, None)[1]
     return None
 
 
-def _by_length(prices: "ModelPrice") -> list[tuple[int, Rates]]:
+def _by_length(prices: "ModelPrice", tier: str) -> list[tuple[int, Rates]]:
     """The rates for inputs over each length, longest first."""
     listed = {name: price for name, price in vars(prices).items() if price is not None}
     if listed and not listed.keys() & {"input_mtok", "output_mtok", "requests_kcount"}:
@@ -182,16 +210,17 @@ def _by_length(prices: "ModelPrice") -> list[tuple[int, Rates]]:
             cache_read=rate.get("cache_read_mtok", full),
             cache_write=rate.get("cache_write_mtok", full),
             request=rate.get("requests_kcount", free) / 1000,
+            tier=tier,
         )
 
-    starts = {tier.start for price in listed.values() for tier in getattr(price, "tiers", ())}
+    starts = {step.start for price in listed.values() for step in getattr(price, "tiers", ())}
     return [(start, over(start)) for start in sorted({-1, *starts}, reverse=True)]
 
 
 def _for_length(price: "Decimal | TieredPrices", input_tokens: int) -> Decimal:
     if isinstance(price, Decimal):
         return price
-    reached = [tier.price for tier in price.tiers if input_tokens > tier.start]
+    reached = [step.price for step in price.tiers if input_tokens > step.start]
     return reached[-1] if reached else price.base
 
 

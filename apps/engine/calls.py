@@ -6,28 +6,21 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 from django.conf import settings
 from django.utils import timezone
 
-from apps.agents.prices import PriceBook, Usage
-from apps.agents.providers import Model, ProviderConfig
-from apps.core.messages import ToolCall
-from apps.core.text import storable
-from apps.engine.arguments import stored_arguments
+from apps.agents.providers import Model
 from apps.engine.clients import client_for
 from apps.engine.failures import CallError, Cause, GaveUpError, explain_failure, was_free
 from apps.engine.limits.gate import Visit, caller, gate_of
 from apps.engine.prompts import Prompt
 from apps.engine.recording import Recording
+from apps.engine.replies import Reply, read_reply, why_no_answer
 from apps.engine.spending.budgets import ZERO, Payer
 from apps.engine.spending.teller import Cover, teller
-from apps.engine.spending.worst_case import most_cost, unpriced
-from apps.traces.spans import Span
-
-if TYPE_CHECKING:
-    from pydantic_ai.messages import ModelResponse
+from apps.engine.spending.worst_case import most_cost, overspent, unpriced
 
 T = TypeVar("T")
 DEFAULT_TIMEOUT = 300
@@ -42,14 +35,6 @@ class Patience:
     # A provider that says when to come back gets more tries, within this many seconds of waiting.
     invited_tries: int = 12
     longest_wait: float = 180
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    tool_calls: list[ToolCall]
-    seconds: float
-    response: "ModelResponse"
 
 
 async def call_model(
@@ -120,6 +105,7 @@ async def _try_once(
 
     tools = ModelRequestParameters(function_tools=prompt.tools) if prompt.tools else None
     span, payer = recording.start_call(model, prompt), recording.payer
+    limit = payer.most_output_tokens if payer.budgets else None
     try:
         client = client_for(model)
         span.started_at = timezone.now()  # After the first call's import of the SDK.
@@ -128,7 +114,7 @@ async def _try_once(
             response = await model_request(
                 client,
                 prompt.for_client(),
-                model_settings={"max_tokens": payer.most_output_tokens} if payer.budgets else None,
+                model_settings={"max_tokens": limit} if limit else None,
                 model_request_parameters=tools,
                 instrument=False,
             )
@@ -146,39 +132,16 @@ async def _try_once(
         raise failure from None
     finally:
         span.ended_at = timezone.now()
-    reply = _read_reply(response, span, payer.prices, model.provider)
+    reply = read_reply(response, span, payer.prices, model.provider)
     if span.cost is not None:
         cover.charged = span.cost
+    if limit and cover.charged > cover.amount:
+        raise CallError(Cause.SETUP, overspent(model, cover.charged, cover.amount, limit))
+    if fault := why_no_answer(model, reply, span.usage, limit):
+        if fault.cause is Cause.OUTAGE:
+            span.error = fault.message
+        elif fault.cause is Cause.REFUSED and not span.has_usage:
+            # The library makes a reply of the 400 with which Azure filters a prompt.
+            span.error, cover.charged = fault.message, ZERO
+        raise fault
     return reply
-
-
-def _read_reply(
-    response: "ModelResponse", span: Span, prices: PriceBook, provider: ProviderConfig
-) -> Reply:
-    text = provider.without_secret(storable(response.text or ""))
-    tool_calls: list[ToolCall] = [
-        {"name": storable(call.tool_name), "arguments": stored_arguments(call.args), "result": None}
-        for call in response.tool_calls
-    ]
-    used = response.usage
-    if not used.unmeasured_requests and used.input_tokens:
-        span.usage = Usage(
-            used.input_tokens,
-            used.output_tokens,
-            used.cache_read_tokens,
-            used.cache_write_tokens,
-            used.output_reasoning_tokens,
-        )
-    span.model = storable(response.model_name or span.model)[:200]
-    span.price(prices)
-    if used.cost is not None:  # A gateway's own charge is what the invoice will say.
-        span.rates, span.cost = None, used.cost
-
-    parts: list[dict[str, Any]] = [{"type": "text", "content": text}]
-    if response.thinking:
-        parts.insert(0, {"type": "reasoning", "content": storable(response.thinking)})
-    parts += [{"type": "tool_call", **call} for call in tool_calls]
-    span.detail["attributes"]["gen_ai.output.messages"] = [
-        {"role": "assistant", "parts": parts, "finish_reason": response.finish_reason}
-    ]
-    return Reply(text, tool_calls, (span.ended_at - span.started_at).total_seconds(), response)

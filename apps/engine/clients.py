@@ -8,7 +8,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from django.conf import settings
+
 from apps.agents.models import ProviderKind
+from apps.agents.prices import vendor_of
 from apps.agents.providers import Model, ProviderConfig
 
 if TYPE_CHECKING:
@@ -52,8 +55,9 @@ def _without_others_headers(sdk: Any, provider: ProviderConfig) -> Any:
 
 def _openai(provider: ProviderConfig) -> ClientMaker:
     from openai import AsyncAzureOpenAI, AsyncOpenAI
-    from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
+
+    from apps.engine.chat_completions import ChatModel
 
     options, address = _sdk_options(provider), provider.base_url
     sdk: AsyncOpenAI
@@ -66,7 +70,7 @@ def _openai(provider: ProviderConfig) -> ClientMaker:
         else:
             sdk = AsyncOpenAI(base_url=f"{resource}/openai/v1", **options)
     connection = OpenAIProvider(openai_client=_without_others_headers(sdk, provider))
-    return lambda name: OpenAIChatModel(name, provider=connection)
+    return lambda name: ChatModel(name, connection, vendor_of(provider))
 
 
 def _anthropic(provider: ProviderConfig) -> ClientMaker:
@@ -96,6 +100,7 @@ def _gemini(provider: ProviderConfig) -> ClientMaker:
 
 def _bedrock(provider: ProviderConfig) -> ClientMaker:
     import boto3
+    from anyio.to_thread import current_default_thread_limiter
     from botocore import UNSIGNED
     from botocore.config import Config
     from pydantic_ai.models.bedrock import BedrockConverseModel
@@ -103,6 +108,8 @@ def _bedrock(provider: ProviderConfig) -> ClientMaker:
 
     from apps.engine.transport import CONNECT_SECONDS, READ_SECONDS
 
+    # Each call takes a thread. Past the default of 40, the wait for one would pass for latency.
+    current_default_thread_limiter().total_tokens = settings.WORKER_CONCURRENCY
     key_id, _, access_key = provider.secret.rpartition(":")
     is_api_key = bool(provider.secret) and not key_id
     signature = UNSIGNED if is_api_key else "v4"
@@ -115,7 +122,7 @@ def _bedrock(provider: ProviderConfig) -> ClientMaker:
             retries={"total_max_attempts": 1},
             connect_timeout=CONNECT_SECONDS,
             read_timeout=READ_SECONDS,
-            max_pool_connections=64,
+            max_pool_connections=settings.WORKER_CONCURRENCY,
             ignore_configured_endpoint_urls=True,
         ),
     )

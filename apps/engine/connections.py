@@ -10,6 +10,7 @@ from apps.engine.failures import CallError, Cause
 if TYPE_CHECKING:
     import httpx2
 
+LARGEST_REPLY = 16 * 1024**2
 SHORTEST_SECRET = 12  # A shorter value could be any word.
 
 

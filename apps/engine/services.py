@@ -1,9 +1,10 @@
 from apps.accounts.models import Workspace
 from apps.agents.providers import find_model, providers_of
 from apps.engine import loop
-from apps.engine.calls import Patience, Reply, call_model
+from apps.engine.calls import Patience, call_model
 from apps.engine.prompts import Prompt
 from apps.engine.recording import Recording
+from apps.engine.replies import Reply
 from apps.engine.spending.budgets import Payer
 from apps.traces.models import Source
 from apps.traces.store import store_own_spans

@@ -40,7 +40,7 @@ from apps.runs.models import (
     StopReason,
 )
 from apps.runs.summary import next_due, summarise
-from apps.traces.models import Session
+from apps.traces.models import Call, Kind, Session
 
 MOST_REPEATS = 5
 MOST_CONCURRENCY = 10_000
@@ -231,6 +231,8 @@ def end_if_over(*, run: Run) -> None:
         return
     if not run.is_ending and not run.answered:
         run.error = f"No call was answered. {run.attempts.order_by('id')[0].error}"
+    elif not run.is_ending:
+        run.error = _never_replied(run)
     if run.error:
         run.status = Status.FAILED
     elif run.done == run.total:
@@ -240,6 +242,19 @@ def end_if_over(*, run: Run) -> None:
     run.finished_at = timezone.now()
     run.summary, run.summary_expires_at = summarise(run).model_dump(mode="json"), None
     run.save()
+
+
+def _never_replied(run: Run) -> str:
+    """A value that gave no reply at all is wrongly set up, and has not scored 0%."""
+    for value, spec in enumerate(run.specs):
+        cells = range(value * run.repeats, (value + 1) * run.repeats)
+        own = run.attempts.filter(cell_number__in=cells)
+        if spec.recorded or own.exclude(outcome=Outcome.AGENT_ERROR, cost=None).exists():
+            continue
+        calls = Call.objects.filter(turn__session__in=own.values("session_id"), kind=Kind.MODEL)
+        if not calls.filter(error="").exists():
+            return f"{spec.label} never replied. {own.earliest('id').error}"
+    return ""
 
 
 def refresh_costs(*, workspace: Workspace, since: datetime | None = None) -> None:

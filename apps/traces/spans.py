@@ -42,6 +42,7 @@ class Span:
     is_unpriced: bool = False
 
     # Only on the way in.
+    tier: str = ""  # Of service. A stored call has it in its `rates`.
     facts: dict[str, str] = field(default_factory=dict)
     facets: Iterable[str] = ()
     detail: Detail = field(default_factory=dict)
@@ -63,9 +64,11 @@ class Span:
         if (self.cost and not self.rates) or self.usage.input is None:
             return
         if self.rates:
-            self.rates = self.cost = None
+            self.tier, self.rates, self.cost = self.rates.tier, None, None
         names = [name for name in (self.model, self.requested_model) if name]
-        if rates := prices.rates(self.provider, names, self.started_at, self.usage.input):
+        if rates := prices.rates(
+            self.provider, names, self.started_at, self.usage.input, self.tier
+        ):
             self.rates, self.cost = rates, rates.cost(self.usage)
 
 

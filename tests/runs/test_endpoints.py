@@ -87,8 +87,9 @@ def test_it_gets_the_conversation_and_files_but_nothing_hidden(workspace, models
         (Reply(body=events("1").replace("[DONE]", BROKEN_OFF), headers=EVENTS), "sent an error"),
         (Reply(body="x" * (17 << 20), headers=EVENTS), "over the limit of 16 MiB"),
         (Reply(f"Broke on {SECRET}", status=500), "answered 500"),
+        (Reply(hangs_up=True), "The reply broke off: Server disconnected"),
     ],
-    ids=["hangs", "html", "other shape", "error event", "broken off", "flood", "500"],
+    ids=["hangs", "html", "other shape", "error event", "broken off", "flood", "500", "hangs up"],
 )
 def test_a_bad_reply_is_an_agent_error_with_its_cause(workspace, models, endpoint, reply, cause):
     models["own"] = reply
@@ -114,6 +115,15 @@ def test_a_stream_is_joined_and_reported_usage_is_priced(workspace, models, endp
     streamed, priced = run.attempts.order_by("cell_number")
     assert (streamed.answer, streamed.outcome, streamed.cost) == ("1.0", "passed", None)
     assert priced.cost == Session.objects.get(id=priced.session_id).cost == Decimal("0.000021")
+
+
+def test_a_refusal_is_an_answer_and_reasoning_is_priced_at_its_tier(workspace, models, endpoint):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 2000}
+    refusal = {"choices": [{"message": {"content": None, "refusal": "I cannot."}}]}
+    models["gpt-5"] = Reply(usage=usage, extra=refusal | {"service_tier": "flex"})
+    run = run_agents(make_dataset(workspace, factories.sums(1)), endpoint("gpt-5"))
+    attempt = run.attempts.get()
+    assert (attempt.answer, attempt.cost) == ("I cannot.", Decimal("0.005625"))
 
 
 def test_spans_that_never_come_are_a_judge_error(workspace, models, endpoint, monkeypatch):

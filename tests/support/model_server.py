@@ -19,6 +19,9 @@ class Reply:
     usage: dict | None = None
     tool_calls: list = field(default_factory=list)  # Names, and arguments as JSON text.
     body: dict | str | None = None  # In place of the whole reply.
+    ending: str = ""  # Why it finished, in the provider's own word.
+    extra: dict = field(default_factory=dict)  # More fields for the reply.
+    hangs_up: bool = False
 
 
 @dataclass
@@ -100,6 +103,8 @@ class ModelServer:
             await asyncio.sleep(reply.delay)
         finally:
             self.in_flight -= 1
+        if reply.hangs_up:
+            http.transport.close()
         document = reply.body
         if document is None and reply.status != 200:
             document = {
@@ -108,6 +113,7 @@ class ModelServer:
             }
         elif document is None:
             document = _wire_format(http.path)(request, reply)
+            document = document | reply.extra if reply.extra else document
         text = document if isinstance(document, str) else json.dumps(document)
         headers = {"Content-Type": "application/json"} | reply.headers
         return web.Response(text=text, status=reply.status, headers=headers)
@@ -131,19 +137,20 @@ def _openai(request, reply):
         "object": "chat.completion",
         "created": 1_790_000_000,
         "model": request.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+        "choices": [{"index": 0, "message": message, "finish_reason": reply.ending or "stop"}],
         "usage": usage if reply.usage is None else reply.usage or None,
     }
 
 
 def _anthropic(request, reply):
+    ending = reply.ending or "end_turn"
     message = {
         "id": "msg_1",
         "type": "message",
         "role": "assistant",
         "model": request.model,
         "content": [{"type": "text", "text": reply.text}],
-        "stop_reason": "end_turn",
+        "stop_reason": ending,
         "usage": reply.usage or {"input_tokens": 100, "output_tokens": 10},
     }
     if not request.body.get("stream"):
@@ -154,7 +161,7 @@ def _anthropic(request, reply):
         "content_block_start": {"index": 0, "content_block": {"type": "text", "text": ""}},
         "content_block_delta": {"index": 0, "delta": {"type": "text_delta", "text": reply.text}},
         "content_block_stop": {"index": 0},
-        "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": message["usage"]},
+        "message_delta": {"delta": {"stop_reason": ending}, "usage": message["usage"]},
         "message_stop": {},
     }
     return "".join(
@@ -166,7 +173,7 @@ def _anthropic(request, reply):
 def _gemini(request, reply):
     content = {"role": "model", "parts": [{"text": reply.text}]}
     return {
-        "candidates": [{"content": content, "finishReason": "STOP"}],
+        "candidates": [{"content": content, "finishReason": reply.ending or "STOP"}],
         "modelVersion": request.model,
         "usageMetadata": reply.usage or {"promptTokenCount": 100, "candidatesTokenCount": 10},
     }
@@ -175,7 +182,7 @@ def _gemini(request, reply):
 def _bedrock(request, reply):
     return {
         "output": {"message": {"role": "assistant", "content": [{"text": reply.text}]}},
-        "stopReason": "end_turn",
+        "stopReason": reply.ending or "end_turn",
         "usage": reply.usage or {"inputTokens": 100, "outputTokens": 10, "totalTokens": 110},
         "metrics": {"latencyMs": 1},
     }

@@ -3,6 +3,7 @@ import gzip
 import json
 import threading
 import tracemalloc
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -49,6 +50,7 @@ def test_every_encoding_gives_the_same_trace(send, only):
     for encoding, compress in (
         ("identity", bytes),
         ("gzip", gzip.compress),
+        ("deflate", zlib.compress),
         ("zstd", zstandard.compress),
     ):
         reply = send.post(compress(as_protobuf(spans)), PROTOBUF, Content_Encoding=encoding)
@@ -105,6 +107,7 @@ def test_refusals_are_a_status_in_the_requests_encoding(send, owner, workspace):
         (reader, b"", {}, 403, "traces:write"),
         (send, b"\xff\xff\xff", {}, 400, "not"),
         (send, b"plain", {"Content_Encoding": "gzip"}, 400, "gzip"),
+        (send, zlib.compress(b"{}")[:-2], {"Content_Encoding": "deflate"}, 400, "deflate"),
         (send, b"x", {"Content_Encoding": "br"}, 415, "gzip"),
     ):
         binary, text = (sender.post(body, kind, **headers) for kind in (PROTOBUF, JSON))
@@ -149,6 +152,9 @@ def test_a_body_that_inflates_past_the_limit_is_refused_in_bounded_memory(send):
     tracemalloc.stop()
     assert (reply.status_code, "64 MiB" in reply.json()["message"]) == (413, True)
     assert peak < 200 << 20
+    assert (
+        send.post(zlib.compress(bytes(65 << 20), 1), Content_Encoding="deflate").status_code == 413
+    )
 
 
 @given(st.sampled_from([*span(), "status", "events", "links", "kind"]), JSON_VALUES)

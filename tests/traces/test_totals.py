@@ -166,6 +166,27 @@ def test_a_dated_model_has_its_base_price_unless_it_has_its_own(send, pages, wor
     assert costs(2, *dated, "own-20260101", "own-20260102") == [1, 1, 5, 1, 2, 3]
 
 
+def test_a_service_tier_has_its_own_price_and_keeps_it_through_repricing(send, pages, workspace):
+    def costs():
+        pages.post(f"/w/{workspace.slug}/settings/prices/", {"reprice": "yes"})
+        finish_operations()
+        return [float(call.cost * 10) for call in Call.objects.order_by("span_id")]
+
+    tiers = (
+        {"openai.response.service_tier": "priority"},
+        {"gen_ai.openai.response.service_tier": "flex"},
+        {"openai.request.service_tier": "priority", "openai.response.service_tier": "default"},
+        {"llm.invocation_parameters": '{"model": "gpt-5", "service_tier": "flex"}'},
+        {"ai.response.providerMetadata": '{"openai":{"serviceTier":"priority"}}'},
+        {"openai.response.service_tier": ["odd"]},
+    )
+    send(*(span(n, usage(10**5, 0, "gpt-5") | tier) for n, tier in enumerate(tiers, 1)))
+    set_price(pages, workspace, "gpt-5", 1)
+    assert costs() == [1] * 6
+    workspace.organization.prices.all().delete()
+    assert costs() == [2.5, 0.625, 1.25, 0.625, 2.5, 1.25]
+
+
 def test_calls_keep_their_price_until_an_admin_reprices(send, only, api, pages, workspace):
     reported = usage(model="homemade") | {"llm.cost.total": 0.5}
     send(span(1, usage(10**6, 0, "homemade")), span(2, reported))
@@ -249,7 +270,11 @@ def test_totals_do_not_depend_on_order_batching_or_duplicates(send, api, session
             found = (
                 sorted(sessions(), key=lambda each: each["id"]),
                 {each["id"] for each in sessions(query="a")},
-                sorted(Rollup.objects.values_list(*rollups.KEY.split(", "), "minutes", *rollups.OF_TURN)),
+                sorted(
+                    Rollup.objects.values_list(
+                        *rollups.KEY.split(", "), "minutes", *rollups.OF_TURN
+                    )
+                ),
             )
             transaction.set_rollback(True)
         return found

@@ -15,9 +15,9 @@ from apps.engine.agents.answers import Answer
 from apps.engine.agents.endpoint_format import Reading, UnreadableError
 from apps.engine.arguments import stored_arguments
 from apps.engine.calls import Patience, with_retries, worker_limit
-from apps.engine.connections import Connection, is_wrong_setup
+from apps.engine.connections import LARGEST_REPLY, Connection, is_wrong_setup
 from apps.engine.database import in_database
-from apps.engine.failures import CallError, Cause, deepest_message
+from apps.engine.failures import CallError, Cause, deepest_message, never_arrived
 from apps.engine.files import load_files
 from apps.engine.questions import Question
 from apps.engine.recording import Recording
@@ -30,7 +30,6 @@ from apps.traces.store import store_spans
 if TYPE_CHECKING:
     import httpx2
 
-LARGEST_REPLY = 16 * 1024**2
 # The spans that are ours in an endpoint's trace: the whole request, and its sending.
 OWN_SPANS = 2
 
@@ -63,6 +62,7 @@ class EndpointAgent:
             recording.answered(text)
             if read.usage:
                 root.usage, root.model = read.usage, self.connection.without_secrets(read.model)
+                root.tier = read.tier
                 root.price(recording.payer.prices)
         return Answer(text, root.seconds, [self._cleaned(each) for each in read.tool_calls] or None)
 
@@ -79,8 +79,6 @@ class EndpointAgent:
 
     async def _ask(self, body: Any, headers: dict[str, str], timeout: float) -> Reading:
         """Only what the endpoint cannot have begun is retried, since its work may have effects."""
-        import httpx2
-
         client, url, fail = self.connection.client, self.endpoint.url, self.connection.error
         try:
             async with (
@@ -97,12 +95,13 @@ class EndpointAgent:
             raise fail(Cause.TIMEOUT, problem) from None
         except UnreadableError as error:
             raise fail(Cause.REFUSED, str(error)) from None
-        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            raise fail(Cause.OUTAGE, f"{url} is out of reach: {deepest_message(error)}") from None
         except CallError:
             raise
         except Exception as error:  # The transport raises its own kinds, and aiohttp's too.
-            raise fail(Cause.REFUSED, f"The reply broke off: {deepest_message(error)}") from None
+            reason = deepest_message(error)
+            if never_arrived(error):
+                raise fail(Cause.OUTAGE, f"{url} is out of reach: {reason}") from None
+            raise fail(Cause.LOST, f"The reply broke off: {reason}") from None
 
     async def _refusal(self, response: "httpx2.Response") -> Exception:
         status = response.status_code

@@ -8,12 +8,14 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from apps.agents.prices import Usage
+from apps.agents.prices import Usage, tier_named
 from apps.agents.specs import AgentSpec, Endpoint
 from apps.core.messages import ToolCall
 from apps.core.text import as_text
 from apps.engine.files import Folder
 from apps.engine.questions import PLACEHOLDER, Question, context_text
+from apps.engine.replies import BROKEN_OFF
+from apps.traces.conventions.usage import chat_usage
 
 MOST_TOKENS = 10**9
 MISSING = object()
@@ -30,6 +32,7 @@ class Reading:
     calls: dict[int, ToolCall] = field(default_factory=dict)
     usage: Usage | None = None
     model: str = ""
+    tier: str = ""
 
     @property
     def text(self) -> str:
@@ -160,8 +163,10 @@ def _parsed(content: bytes) -> Any:
 def _take(reading: Reading, endpoint: Endpoint, document: Any, part: str) -> None:
     """Adds a whole reply, or one piece of a stream."""
     text = at_path(document, endpoint.answer_path or f"choices.0.{part}.content")
+    if text in (MISSING, None, ""):
+        text = _text(document, f"choices.0.{part}.refusal") or text
     error = at_path(document, "error")
-    if _text(document, "choices.0.finish_reason") == "error" or (
+    if _text(document, "choices.0.finish_reason") in BROKEN_OFF or (
         error is not MISSING and error and text in (MISSING, None, "")
     ):
         raise UnreadableError(f"The endpoint sent an error: {as_text(document)}")
@@ -174,12 +179,15 @@ def _take(reading: Reading, endpoint: Endpoint, document: Any, part: str) -> Non
         made["name"] += _text(call, "function.name")
         made["arguments"] += _text(call, "function.arguments")
     reading.model = _text(document, "model")[:200] or reading.model
+    reading.tier = tier_named(_text(document, "service_tier")) or reading.tier
     if asked := _count(document, "usage.prompt_tokens"):
-        reading.usage = Usage(
+        counts = Usage(
             asked,
             _count(document, "usage.completion_tokens"),
             min(asked, _count(document, "usage.prompt_tokens_details.cached_tokens")),
+            reasoning=_count(document, "usage.completion_tokens_details.reasoning_tokens"),
         )
+        reading.usage = chat_usage(counts, _count(document, "usage.total_tokens"))
 
 
 def _text(document: Any, path: str) -> str:

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from apps.agents.prices import MILLION, PriceBook, Rates, vendor_of
 from apps.agents.providers import Model
+from apps.core.templatetags.formats import money
 from apps.engine.prompts import Prompt
 
 # What providers put around messages and tools, such as Anthropic's system prompt for tool use.
@@ -23,6 +24,14 @@ def unpriced(name: object) -> str:
     return (
         f"{name} has no known price, so a spend cap cannot hold for it. "
         "An admin can give it one under Settings, Prices."
+    )
+
+
+def overspent(model: Model, cost: Decimal, reserved: Decimal, limit: int) -> str:
+    return (
+        f"A call to {model} cost {money(cost)}, more than the {money(reserved)} reserved for it, "
+        f"so a spend cap cannot hold. Its provider ignores the limit of {limit:,} output tokens, "
+        "or charges more than its price under Settings, Prices."
     )
 
 

@@ -9,10 +9,11 @@ from apps.agents.providers import Model
 from apps.core.messages import ToolCall
 from apps.core.text import storable
 from apps.engine.arguments import parse_arguments
-from apps.engine.calls import Patience, Reply, call_model
+from apps.engine.calls import Patience, call_model
 from apps.engine.failures import CallError, Cause
 from apps.engine.prompts import Prompt, Result, Round
 from apps.engine.recording import Recording
+from apps.engine.replies import Reply
 from apps.traces.models import Kind
 
 LONGEST_RESULT = 50_000

@@ -76,6 +76,13 @@ NAMES: dict[str, tuple[str, ...]] = {
         *(USAGE + "total_tokens", "llm.token_count.total", "llm.usage.total_tokens"),
         "ai.usage.totalTokens",
     ),
+    "tier": (
+        *("openai.response.service_tier", "gen_ai.openai.response.service_tier"),
+        *("openai.request.service_tier", "gen_ai.openai.request.service_tier"),
+        # JSON that may name it.
+        *("ai.response.providerMetadata", "llm.invocation_parameters"),
+        OBSERVATION + "model.parameters",
+    ),
     "usage_details": (OBSERVATION + "usage_details",),
     "cost": ("llm.cost.total", USAGE + "cost"),
     "input_cost": ("llm.cost.prompt",),

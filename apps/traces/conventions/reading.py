@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from apps.agents.prices import vendor_named
+from apps.agents.prices import tier_named, vendor_named
 from apps.core.text import as_text, excerpt, parse_json
 from apps.traces.conventions.names import KINDS, METADATA_PREFIXES, NAMES
 from apps.traces.conventions.usage import read_cost, read_usage
@@ -102,6 +102,8 @@ class SpanReader:
             span.requested_model = _name(found.get("requested_model"))
             span.model = _name(found.get("model")) or span.requested_model
             span.usage, span.cost = read_usage(found), read_cost(found)
+            if "tier" in found:
+                span.tier = tier_named(found["tier"])
         return span
 
     def _of_resource(self, resource: Mapping[str, Any]) -> tuple[dict[str, str], list[str]]:

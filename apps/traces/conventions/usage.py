@@ -31,11 +31,30 @@ def _count(value: Any) -> int | None:
 
 
 def read_usage(found: Mapping[str, Any]) -> Usage:
-    counts = [_count(found.get(name)) for name in TOKEN_FIELDS]
+    counts = [_count(found[name]) if name in found else None for name in TOKEN_FIELDS]
     if counts[0] is None and isinstance(details := parse_json(found.get("usage_details")), dict):
         counts = _langfuse_counts(details)
-    given, output, *details_of_both, total = counts
-    read, written, reasoning = (each or 0 for each in details_of_both)
+    given, output, read, written, reasoning, total = counts
+    return _whole(given, output, read or 0, written or 0, reasoning or 0, total)
+
+
+def chat_usage(counts: Usage, total: int | None) -> Usage:
+    """Of a model's own reply, where reasoning may show only as the rest of the total."""
+    given, output, read, written, reasoning = counts
+    rest = (_count(total) or 0) - (given or 0) - (output or 0)
+    if not reasoning and rest > 0 and rest != read + written:
+        reasoning = rest
+    return _whole(given, output, read, written, reasoning, total)
+
+
+def _whole(
+    given: int | None,
+    output: int | None,
+    read: int,
+    written: int,
+    reasoning: int,
+    total: int | None,
+) -> Usage:
     if given is None:
         read = written = 0
     elif output is not None:
@@ -100,6 +119,11 @@ def read_cost(found: Mapping[str, Any]) -> Decimal | None:
         parts = totals[:1] or list(details.values())
     else:
         return None
+    return sum_costs(parts)
+
+
+def sum_costs(parts: list[Any]) -> Decimal | None:
+    """Unknown unless each part is a believable amount."""
     amounts = [amount for each in parts if (amount := _number(each, HIGHEST_COST)) is not None]
     if not parts or len(amounts) < len(parts):
         return None
