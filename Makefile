@@ -3,15 +3,18 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 WITH_UV := PATH="$(abspath $(dir $(UV))):$$PATH"
 
-.PHONY: run test lint browser test-real-model bench lock
+.PHONY: run test suite lint browser test-real-model bench lock
 
 run: .venv/installed
 	$(BIN)/evals-site up --demo
 
+test: .venv/installed
+	$(MAKE) --no-print-directory --jobs 2 lint suite
+
 # Tests start many servers, which would each compile the source, and spend much time waiting on them.
-test: lint browser
+suite: browser
 	$(BIN)/python -m compileall -q apps evals_site
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,7 +1,8 @@
 import math
+import os
 import shutil
+import tempfile
 
-import psycopg
 import pytest
 from django.conf import settings as django_settings
 from hypothesis import HealthCheck
@@ -9,7 +10,7 @@ from hypothesis import settings as hypothesis_settings
 
 from apps.accounts.models import Membership
 from evals_site.launcher.postgres import private_database
-from tests.support import factories
+from tests.support import factories, migrated
 from tests.support.api import Api
 from tests.support.live import LiveServer
 from tests.support.model_server import ModelServer
@@ -26,12 +27,22 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        os.environ[migrated.VARIABLE] = folder = tempfile.mkdtemp(prefix="evals-migrated-")
+        config.add_cleanup(lambda: shutil.rmtree(folder))
+
+
+def pytest_collection_modifyitems(items):
+    """The long ones first, so that the processes end together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("live", "browser"))
+
+
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings():
+    migrated.copy_to(django_settings.DATA_DIR)
+    django_settings.DATABASES["default"]["TEST"]["TEMPLATE"] = "postgres"
     with private_database(django_settings.DATA_DIR):
-        with psycopg.connect(django_settings.DATABASE_URL, autocommit=True) as connection:
-            connection.execute("ALTER SYSTEM SET fsync = off")
-            connection.execute("SELECT pg_reload_conf()")
         yield
     shutil.rmtree(django_settings.DATA_DIR)
 

@@ -125,6 +125,7 @@ def test_the_deployments_administrator_can_use_every_page(ids, pages):
         found = statuses(pages, route.url(ids))
         assert found, route
         assert found <= {200, 302}, route
+        assert not statuses(pages, route.url(ids), METHODS[2:]), route  # So others try only two.
         if route.rule.capability == READ and not route.names(*READERS_MAY_POST):
             assert not statuses(pages, route.url(ids), METHODS[1:]), route  # It changes nothing.
 
@@ -136,15 +137,17 @@ def test_every_form_needs_its_token(ids, owner):
             assert client.post(route.url(ids)).status_code == 403, route
 
 
-@pytest.mark.parametrize("granted", [True, False])
-@pytest.mark.parametrize("kind", HELD)
+@pytest.mark.parametrize(
+    ("kind", "granted"),
+    [(kind, False) for kind in HELD] + [(kind, True) for kind, (a, b) in HELD.items() if a != b],
+)
 def test_each_role_is_admitted_to_what_it_holds(ids, workspace, kind, granted):
     member = make_member(workspace, "admin")
     key = with_key(make_key(member, workspace))  # Made while its owner could do everything.
     member.role = make_member(workspace, kind, granted=granted).role
     member.save()
     client, held = signed_in(member), HELD[kind][not granted]
-    trials = [(client, route, METHODS) for route in IN_WORKSPACE]
+    trials = [(client, route, METHODS[:2]) for route in IN_WORKSPACE]
     trials += [(key, route, [route.method or "POST"]) for route in ENDPOINTS + INTAKE]
     for caller, route, methods in trials:
         answers = replies(caller, route.url(ids), methods)
@@ -183,9 +186,9 @@ def assert_finds_nothing(ids, stranger, theirs, refusals):
     if stranger.organization.library_criteria.exists():  # All its workspaces share the library.
         secrets.remove(str(ids["criterion_id"]))
     for route in IN_WORKSPACE:
-        assert statuses(client, route.url(ids)) == {404}, route
+        assert statuses(client, route.url(ids), METHODS[:2]) == {404}, route
     for route in IN_WORKSPACE + ENDPOINTS:
-        caller, methods = (api, [route.method]) if route.method else (client, METHODS)
+        caller, methods = (api, [route.method]) if route.method else (client, METHODS[:2])
         for status, body in replies(caller, route.url(ids | {"workspace": theirs.slug}), methods):
             if route.names():
                 assert status in refusals | ({400, 422} if route.method else set()), route
@@ -231,7 +234,7 @@ def test_while_evals_is_off_its_pages_are_gone_and_its_apis_refuse(ids, pages, a
     set_switches(evals_enabled=False)
     for route in IN_WORKSPACE:
         is_evals = route.rule.capability not in (None, ADMINISTER, "deploy")
-        assert (statuses(pages, route.url(ids)) == {404}) == is_evals, route
+        assert (statuses(pages, route.url(ids), METHODS[:2]) == {404}) == is_evals, route
     for route in ENDPOINTS + INTAKE:
         expected = 403 if route.rule.capability else 200
         assert statuses(api.client, route.url(ids), [route.method or "POST"]) == {expected}, route
@@ -252,7 +255,7 @@ def test_while_a_switch_is_off_its_pages_are_gone_and_its_endpoints_refuse(
     for route in IN_WORKSPACE + ENDPOINTS:
         assert (route.rule.feature == feature) == route.names(section, *others), route
     for route in IN_WORKSPACE:
-        answers = replies(pages, route.url(ids))
+        answers = replies(pages, route.url(ids), METHODS[:2])
         assert ({status for status, _ in answers} == {404}) == route.names(section), route
         assert not any(f"{ids['workspace']}{section}/" in body for _, body in answers), route
     for route in ENDPOINTS:

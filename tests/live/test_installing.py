@@ -38,9 +38,12 @@ def test_it_installs_and_runs_on_a_machine_with_no_postgresql(source, tmp_path, 
     uv("venv", "--python", sys._base_executable, home)
     locked = ("--constraints", PROJECT / "requirements.lock")
     uv("pip", "install", "--python", home, *locked, source(tmp_path))
-    environment = models.environment() | {"EVALS_POSTGRES": "conda-forge"}
+    environment = models.environment() | {
+        "EVALS_POSTGRES": "conda-forge",
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
     with LiveServer(tmp_path, environment, programs=home / "bin") as server:
-        server.start()
+        server.start(from_nothing=True)
         server.bootstrap()
         assert "postgresql-17" in server.processes("postgres")[0].exe()
         (tmp_path / "sums.csv").write_text("prompt,expected\n1 + 2,3\n2 + 2,5\n")

@@ -15,7 +15,7 @@ def server(tmp_path_factory, model_server):
         tmp_path_factory.mktemp("a folder, with a long and awkward name"),
         model_server.environment(),
     ) as server:
-        server.start()
+        server.start(from_nothing=True)
         server.bootstrap()
         yield server
 

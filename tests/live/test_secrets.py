@@ -1,4 +1,5 @@
 import html
+import itertools
 import json
 import re
 import subprocess
@@ -49,7 +50,7 @@ class Browser(requests.Session):
             for link in re.findall(r'(?:href|hx-get|action)="([^"#]+)', reply.text):
                 full = urljoin(url, html.unescape(link))
                 shape = ID.sub("", full.partition("?")[0])
-                if full.startswith(self.home) and full not in seen and shapes.count(shape) < 25:
+                if full.startswith(self.home) and full not in seen and shapes.count(shape) < 10:
                     seen.add(full)
                     shapes.append(shape)
                     waiting.append(full)
@@ -100,15 +101,18 @@ def test_no_secret_reaches_a_page_a_reply_an_export_a_log_or_a_dump(server, mode
         browser.get(f"{browser.home}traces/export/?format=otlp&source=all").text,
     ]
     ids = {match[0] for url in pages for match in ID.finditer(url)}
-    for route in api_routes():
-        for url in (
-            {PARAMETER.sub(id, route.pattern) for id in ids} if route.method == "GET" else ()
-        ):
-            seen.append(
-                browser.get(
-                    f"{server.origin}{url}?source=all", headers={"X-API-Key": server.key}
-                ).text
+    unknown = set()  # Pairs of a kind of thing and an id that is not one.
+    reads = [route.pattern for route in api_routes() if route.method == "GET"]
+    for pattern, id in itertools.product(sorted(reads, key=len), ids):
+        kind, url = PARAMETER.split(pattern)[0], PARAMETER.sub(id, pattern)
+        if (kind, id) not in unknown and url not in pages:
+            reply = browser.get(
+                f"{server.origin}{url}?source=all", headers={"X-API-Key": server.key}
             )
+            pages[url] = reply.text
+            seen.append(reply.text)
+            if reply.status_code == 404 and len(PARAMETER.findall(pattern)) == 1:
+                unknown.add((kind, id))
     assert "You sent Bearer [key]" in "".join(seen)
 
     dump = [

@@ -15,6 +15,7 @@ import psycopg
 import requests
 
 from evals_site.launcher import data_folder
+from tests.support import migrated
 from tests.support.environment import is_inherited
 
 PROGRAMS = Path(sys.executable).parent
@@ -59,7 +60,9 @@ class LiveServer:
     def log(self):
         return (self.folder / "up.log").read_text()
 
-    def start(self, *flags):
+    def start(self, *flags, from_nothing=False):
+        if not (from_nothing or "DATABASE_URL" in self.environment):
+            migrated.copy_to(self.data_dir)
         self.launch("up", "--port", str(self.port), *flags)
         wait_for(self.is_healthy, 180)
 
