@@ -3,7 +3,7 @@ from typing import Any
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from evals_site.launcher.data_folder import need_scale_extra
+from evals_site.launcher.data_folder import LaunchError, need_scale_extra
 
 
 def broker_at(url: str, database_url: str) -> tuple[str, dict[str, Any]]:
@@ -19,8 +19,12 @@ def broker_at(url: str, database_url: str) -> tuple[str, dict[str, Any]]:
             "pool_timeout": 5,
         }
     url = re.sub("^valkey", "redis", url)
-    if not url.startswith(("redis", "sentinel")):
+    if url.startswith("sentinel"):
+        raise LaunchError("CELERY_BROKER_URL cannot name a sentinel. Give the server's address.")
+    if not url.startswith("redis"):
         return url, {}
+    if url.startswith("rediss") and "ssl_cert_reqs=" not in url:  # Or kombu checks no certificate.
+        url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
     need_scale_extra("redis", "CELERY_BROKER_URL")
     return url, {"socket_connect_timeout": 2, "socket_timeout": 5, "socket_keepalive": True}
 

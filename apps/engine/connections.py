@@ -44,6 +44,7 @@ def is_wrong_setup(status: int) -> bool:
 def _client(connection: Connection) -> "httpx2.AsyncClient":
     from apps.engine.transport import http_client
 
-    client = http_client(connection.url)
+    # A request on a connection that has just been closed looks like one that was begun and dropped.
+    client = http_client(connection.url, reuses_connections=False)
     client.headers.update(connection.headers)
     return client

@@ -29,10 +29,12 @@ def guarded_socket(address: tuple[Any, ...]) -> socket.socket:
     return socket.socket(family, kind, protocol)
 
 
-def http_client(base_url: str) -> httpx2.AsyncClient:
+def http_client(base_url: str, *, reuses_connections: bool = True) -> httpx2.AsyncClient:
     def session() -> aiohttp.ClientSession:
         context = ssl.create_default_context()
-        connector = aiohttp.TCPConnector(limit=0, ssl=context, socket_factory=guarded_socket)
+        connector = aiohttp.TCPConnector(
+            limit=0, ssl=context, socket_factory=guarded_socket, force_close=not reuses_connections
+        )
         opened = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         atexit.register(lambda: opened.closed or loop.submit(opened.close()).result(timeout=5))
         return opened

@@ -44,8 +44,11 @@ def walk_sessions(sessions: QuerySet[Session]) -> Iterator[Session]:
     return keyset_walk(sessions, order=SESSION_ORDER)
 
 
-def capped_count(rows: QuerySet[Any]) -> tuple[int, bool]:
-    count = rows.values_list("workspace_id")[: MOST_COUNTED + 1].count()
+def capped_count(rows: QuerySet[Any], first_page: Page[Any] | None = None) -> tuple[int, bool]:
+    if first_page is not None and not first_page.next_cursor:
+        count = len(first_page)
+    else:
+        count = rows.values_list("workspace_id")[: MOST_COUNTED + 1].count()
     return min(count, MOST_COUNTED), count > MOST_COUNTED
 
 

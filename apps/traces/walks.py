@@ -73,7 +73,7 @@ def step(listing: Listing, wanted: TraceFilter, cursor: str | None, limit: int) 
     else:
         rows = listing.rows(wanted)
         page = keyset_page(rows, order=listing.order, limit=limit)
-        counted = capped_count(rows) if page.next_cursor else (len(page), False)
+        counted = capped_count(rows, page)
         # Read last, so that the walk holds all that was counted.
         last_id = _last_id(listing.counter) if page.next_cursor else 0
         pin = Pin(wanted.period, timezone.now(), last_id, *counted)

@@ -1,4 +1,7 @@
+import ssl
+
 import pytest
+from kombu import Connection
 
 from evals_site.broker import broker_at
 from evals_site.launcher import data_folder
@@ -34,3 +37,8 @@ def test_a_missing_extra_is_named(monkeypatch):
         storage_at("s3://evals")
     with pytest.raises(LaunchError, match="`scale` extra"):
         broker_at("valkey://queue", "")
+
+
+@pytest.mark.parametrize("url", ["valkeys://queue", "rediss://queue/0?ssl_ca_certs=/ca.pem"])
+def test_a_brokers_certificate_is_checked(url):
+    assert Connection(broker_at(url, "")[0]).ssl["ssl_cert_reqs"] == ssl.CERT_REQUIRED

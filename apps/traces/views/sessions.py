@@ -31,8 +31,8 @@ def chosen_sessions(request: WorkspaceRequest, wanted: TraceFilter) -> QuerySet[
 def session_list(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     page = selectors.session_page(wanted, request.GET.get("cursor"), PAGE_SIZE)
     labels = selectors.labels_of(request.actor, page)
-    is_all = not (page.next_cursor or request.GET.get("cursor"))
-    count, is_capped = (len(page), False) if is_all else selectors.capped_count(wanted.sessions())
+    first_page = None if request.GET.get("cursor") else page
+    count, is_capped = selectors.capped_count(wanted.sessions(), first_page)
     context = filter_bar(request, wanted) | {
         "page": page,
         "rows": [(session, selectors.without_blanks(labels[session.id])) for session in page],
