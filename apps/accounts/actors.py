@@ -33,7 +33,9 @@ _WORKSPACES = Select(
     {"w": Workspace},
     f"""w.id IN (SELECT workspace_id FROM {Membership.workspaces.through._meta.db_table}
         WHERE membership_id = %s)""",
-    f"FROM {Workspace._meta.db_table} w WHERE organization_id = %s ORDER BY is_sample, id",
+    f"""FROM {Workspace._meta.db_table} w WHERE organization_id = %s
+        AND id IS DISTINCT FROM (SELECT removed_sample_id FROM {Deployment._meta.db_table})
+        ORDER BY is_sample, id""",
 )
 ADMINISTRATION = frozenset({Capability.ADMINISTER, Capability.DEPLOY})
 # What a key's capability brings along, where its owner has it.

@@ -68,6 +68,8 @@ class Deployment(models.Model):
     refuses_overruns = models.BooleanField(default=True)
     allowed_addresses = models.TextField(blank=True)
     embedding_model = models.CharField(max_length=500, blank=True)  # Blank for the default.
+    sample_removed_at = models.DateTimeField(null=True)
+    removed_sample_id = models.UUIDField(null=True)  # Until nothing can still be writing to it.
 
 
 class Organization(PublicModel):

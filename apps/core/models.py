@@ -32,6 +32,14 @@ class Upload(PublicModel):
     file = models.FileField(upload_to="uploads")
 
 
+class UnusedFile(models.Model):
+    """A stored file that no row has named at any sweep since `found_at`."""
+
+    id = models.UUIDField(primary_key=True)
+    workspace_id = models.UUIDField(db_index=True)
+    found_at = models.DateTimeField(auto_now_add=True)
+
+
 class Operation(PublicModel):
     """A piece of long work, such as an import. See `operations`."""
 
