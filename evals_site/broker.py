@@ -3,7 +3,7 @@ from typing import Any
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from evals_site.launcher.data_folder import LaunchError, need_scale_extra
+from evals_site.errors import OperatorError, need_scale_extra
 
 
 def broker_at(url: str, database_url: str) -> tuple[str, dict[str, Any]]:
@@ -20,7 +20,7 @@ def broker_at(url: str, database_url: str) -> tuple[str, dict[str, Any]]:
         }
     url = re.sub("^valkey", "redis", url)
     if url.startswith("sentinel"):
-        raise LaunchError("CELERY_BROKER_URL cannot name a sentinel. Give the server's address.")
+        raise OperatorError("CELERY_BROKER_URL cannot name a sentinel. Give the server's address.")
     if not url.startswith("redis"):
         return url, {}
     if url.startswith("rediss") and "ssl_cert_reqs=" not in url:  # Or kombu checks no certificate.

@@ -3,8 +3,8 @@
 import os
 import sys
 
+from evals_site.errors import OperatorError
 from evals_site.launcher import apart
-from evals_site.launcher.data_folder import LaunchError
 from evals_site.launcher.up import up
 
 LAUNCHERS = {"up": up, "web": apart.web, "worker": apart.worker}
@@ -16,7 +16,7 @@ def main() -> None:
         if sys.argv[1:] and (launch := LAUNCHERS.get(sys.argv[1])):
             sys.exit(launch(sys.argv[2:]))
         _manage(sys.argv[1:])
-    except LaunchError as error:
+    except OperatorError as error:
         sys.exit(str(error))
 
 

@@ -11,6 +11,7 @@ import dj_database_url
 import django_stubs_ext
 
 from evals_site.broker import broker_at
+from evals_site.errors import OperatorError
 from evals_site.launcher import data_folder
 from evals_site.storage import storage_at
 
@@ -236,7 +237,7 @@ WHITENOISE_USE_FINDERS = True
 _log_format = os.environ.get("EVALS_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
 _log_level = os.environ.get("EVALS_LOG_LEVEL", "").upper() or "WARNING"
 if _log_format not in ("text", "json") or _log_level not in ("INFO", "WARNING", "ERROR"):
-    raise data_folder.LaunchError(
+    raise OperatorError(
         "EVALS_LOG_FORMAT must be text or json, and EVALS_LOG_LEVEL info, warning or error."
     )
 LOGGING = {

@@ -1,7 +1,7 @@
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from evals_site.launcher.data_folder import LaunchError, need_scale_extra
+from evals_site.errors import OperatorError, need_scale_extra
 
 ON_DISK = "apps.core.stored_files.DurableStorage"
 FORMS = "s3://KEY:SECRET@BUCKET/PREFIX?endpoint=URL&region=NAME or file:///FOLDER"
@@ -17,7 +17,7 @@ def storage_at(url: str) -> dict[str, Any]:
     query = dict(parse_qsl(parts.query))
     bucket = parts.netloc.rpartition("@")[2]
     if parts.scheme != "s3" or not bucket or ":" in bucket or set(query) - {"endpoint", "region"}:
-        raise LaunchError(f"EVALS_STORAGE_URL must be {FORMS}, with any / in SECRET as %2F.")
+        raise OperatorError(f"EVALS_STORAGE_URL must be {FORMS}, with any / in SECRET as %2F.")
     need_scale_extra("storages", "EVALS_STORAGE_URL")
     options = {"bucket_name": bucket, "location": unquote(parts.path).strip("/")}
     options |= {"endpoint_url": query.get("endpoint", ""), "region_name": query.get("region", "")}

@@ -7,10 +7,13 @@ from functools import cache
 from django.core.exceptions import ImproperlyConfigured
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
+from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils.crypto import salted_hmac
+
+from apps.core.queue import install_queue
 
 # Lies among the files, so a copy of them all is known for the same storage.
 MARKER = "deployment-id"
@@ -32,12 +35,21 @@ def has_migrations_to_apply() -> bool:
     return bool(_known_migrations() - applied_migrations())
 
 
-def are_unknown(migrations: Iterable[str]) -> bool:
+def migrate() -> None:
+    """Brings the database up to this release."""
+    if has_migrations_to_apply():  # Django takes a while to find that it has nothing to do.
+        call_command("migrate", verbosity=0)
+    call_command("createcachetable", verbosity=0)
+    install_queue()
+
+
+def includes_unknown(migrations: Iterable[str]) -> bool:
+    """Which only a newer release can have applied."""
     return not _known_migrations().issuperset(migrations)
 
 
 def check_release() -> None:
-    if are_unknown(applied_migrations()):
+    if includes_unknown(applied_migrations()):
         raise ImproperlyConfigured(
             "This database was written by a newer release of Evals, and is left as it is. "
             "Install that release, or restore a backup from before the upgrade."

@@ -7,8 +7,8 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import Any
+from tempfile import mkstemp
+from typing import IO, Any
 
 from django.conf import settings
 from django.core.files import File
@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from apps.core import deployment
 from evals_site.backups import database
-from evals_site.launcher.data_folder import LaunchError
+from evals_site.errors import OperatorError
 
 MANIFEST, DUMP, FILES = "manifest.json", "database.dump", "files/"
 KEPT_OF_A_KIND = 3
@@ -31,29 +31,37 @@ def write(target: Path, *, with_files: bool = True) -> int:
         "postgresql": database.major_version(),
         "migrations": sorted(deployment.applied_migrations()),
     }
-    with NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.") as draft:
-        with zipfile.ZipFile(draft, "w") as archive:
-            archive.writestr(MANIFEST, json.dumps(manifest))
-            with archive.open(DUMP, "w", force_zip64=True) as entry:
-                database.dump(entry)
-            # After the dump: a file is stored before any row points at it.
-            count = sum(_add_file(archive, name) for name in _stored_names("") if with_files)
-        draft.flush()
-        os.fsync(draft.fileno())
-        os.link(draft.name, finished := f"{draft.name}.whole")
-        Path(finished).replace(target)
-    return count
+    with _whole_or_nothing(target) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(MANIFEST, json.dumps(manifest))
+        with archive.open(DUMP, "w", force_zip64=True) as entry:
+            database.dump(entry)
+        # After the dump: a file is stored before any row points at it.
+        return sum(_add_file(archive, name) for name in _stored_names("")) if with_files else 0
 
 
-def write_before(event: str, *, with_files: bool) -> Path:
-    """Into the data folder, which keeps the last few from before such an event."""
+def write_before(event: str) -> Path:
+    """The database alone, into the data folder, which keeps the last few for each kind of event."""
     folder = settings.DATA_DIR / "backups"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     target: Path = folder / f"before-{event}-{timezone.now():%Y%m%dT%H%M%S.%f}Z.zip"
-    write(target, with_files=with_files)
+    write(target, with_files=False)
     for old in sorted(folder.glob(f"before-{event}-*.zip"))[:-KEPT_OF_A_KIND]:
         old.unlink()
     return target
+
+
+@contextmanager
+def _whole_or_nothing(target: Path) -> Iterator[IO[bytes]]:
+    """By renaming a draft: the drives and shares that backups go to often have no hard links."""
+    descriptor, draft = mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(target)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def _stored_names(folder: str) -> Iterator[str]:
@@ -82,10 +90,10 @@ def opened(source: Path) -> Iterator["Backup"]:
         manifest, damaged = json.loads(archive.read(MANIFEST)), archive.testzip()
         archive.getinfo(DUMP)
     except (zipfile.BadZipFile, KeyError, ValueError):
-        raise LaunchError(f"{source} is not a backup of Evals, or it is cut short.") from None
+        raise OperatorError(f"{source} is not a backup of Evals, or it is cut short.") from None
     with archive:
         if damaged:
-            raise LaunchError(f"{source} is damaged, in {damaged}.")
+            raise OperatorError(f"{source} is damaged, in {damaged}.")
         yield Backup(archive, manifest)
 
 
@@ -95,10 +103,10 @@ class Backup:
 
     def check_readable(self) -> None:
         release, major = self.manifest["release"], self.manifest["postgresql"]
-        if deployment.are_unknown(self.manifest["migrations"]):
-            raise LaunchError(f"This backup is from a newer release of Evals. Install {release}.")
+        if deployment.includes_unknown(self.manifest["migrations"]):
+            raise OperatorError(f"This backup is from a newer release of Evals. Install {release}.")
         if major > database.major_version():
-            raise LaunchError(f"This backup needs PostgreSQL {major} or later.")
+            raise OperatorError(f"This backup needs PostgreSQL {major} or later.")
 
     def restore(self) -> int:
         """Returns the count of files. They go first, and replace none that a row points at."""

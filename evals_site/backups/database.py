@@ -11,22 +11,27 @@ from django.conf import settings
 from django.db import connection
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from evals_site.launcher.data_folder import AlreadyRunningError, LaunchError, claim
+from evals_site.errors import OperatorError
+from evals_site.launcher.data_folder import AlreadyRunningError, claim
 from evals_site.launcher.postgres import private_database
 from evals_site.launcher.postgres_programs import find_programs
 
 QUEUE_SCHEMA = "pgmq"
 # These describe the processes of the moment, or can be worked out again.
-PASSING_TABLES = ("core_worker", "core_cache", "core_figures")
+DISPOSABLE_TABLES = ("core_worker", "core_cache", "core_figures")
 
 
 @contextmanager
 def reachable(*, beside_a_server: bool) -> Iterator[None]:
     """Runs the private database for the while, unless a server is running it already."""
     with ExitStack() as stack:
-        with suppress(*[AlreadyRunningError] * beside_a_server):
-            if settings.DATABASE_IS_PRIVATE:
+        if settings.DATABASE_IS_PRIVATE:
+            try:
                 stack.enter_context(claim(settings.DATA_DIR))
+            except AlreadyRunningError:
+                if not beside_a_server:
+                    raise
+            else:
                 stack.enter_context(private_database(settings.DATA_DIR))
         stack.callback(connection.close_pool)  # type: ignore[attr-defined]
         yield
@@ -41,7 +46,7 @@ def _start(program: str, *flags: str, **options: Any) -> "subprocess.Popen[bytes
     return subprocess.Popen([path, *flags], **options)
 
 
-def _connected(program: str, *flags: str, **options: Any) -> "subprocess.Popen[bytes]":
+def _start_connected(program: str, *flags: str, **options: Any) -> "subprocess.Popen[bytes]":
     # Anyone on the machine can read a command line, so the password goes apart.
     parts: dict[str, Any] = conninfo_to_dict(settings.DATABASE_URL)
     secret = {"PGPASSWORD": parts.pop("password")} if "password" in parts else {}
@@ -51,15 +56,15 @@ def _connected(program: str, *flags: str, **options: Any) -> "subprocess.Popen[b
 
 def _check(process: "subprocess.Popen[bytes]", what: str) -> None:
     if process.wait():
-        raise LaunchError(f"The database could not be {what}. The reason is above.")
+        raise OperatorError(f"The database could not be {what}. The reason is above.")
 
 
 def dump(into: IO[bytes]) -> None:
     """As it stood at one instant, whatever is being written meanwhile."""
     flags = ["--format=custom", "--compress=1", "--no-owner", "--no-privileges"]
     flags += [f"--exclude-schema={QUEUE_SCHEMA}"]
-    flags += [f"--exclude-table-data={name}" for name in PASSING_TABLES]
-    with _connected("pg_dump", *flags, stdout=subprocess.PIPE) as process:
+    flags += [f"--exclude-table-data={name}" for name in DISPOSABLE_TABLES]
+    with _start_connected("pg_dump", *flags, stdout=subprocess.PIPE) as process:
         assert process.stdout
         shutil.copyfileobj(process.stdout, into)
     _check(process, "dumped")
@@ -70,7 +75,10 @@ def load(source: IO[bytes]) -> None:
     tables = map(connection.ops.quote_name, connection.introspection.table_names())
     drops = "".join(f"DROP TABLE {name} CASCADE;\n" for name in tables)
     quiet = ("--quiet", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--output={os.devnull}")
-    with suppress(BrokenPipeError), _connected("psql", *quiet, stdin=subprocess.PIPE) as loader:
+    with (
+        suppress(BrokenPipeError),
+        _start_connected("psql", *quiet, stdin=subprocess.PIPE) as loader,
+    ):
         assert loader.stdin
         loader.stdin.write(f"SET client_min_messages = error; BEGIN;\n{drops}".encode())
         loader.stdin.flush()
@@ -78,8 +86,9 @@ def load(source: IO[bytes]) -> None:
         with _start("pg_restore", *flags, stdin=subprocess.PIPE, stdout=loader.stdin) as reader:
             assert reader.stdin
             shutil.copyfileobj(source, reader.stdin)
-        _check(reader, "restored")
+        _check(reader, "restored")  # If it raises, psql ends with no COMMIT.
         loader.stdin.write(b"COMMIT;\nANALYZE;\n")
         loader.stdin.close()
         return _check(loader, "restored")
-    raise LaunchError("The database could not be restored. The reason is above.")
+    # A broken pipe: one of the two programs gave up before it had read everything.
+    raise OperatorError("The database could not be restored. The reason is above.")

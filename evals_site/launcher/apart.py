@@ -5,9 +5,9 @@ import os
 import subprocess
 from typing import NoReturn
 
+from evals_site.errors import OperatorError
 from evals_site.launcher import commands
 from evals_site.launcher.commands import Address
-from evals_site.launcher.data_folder import LaunchError
 
 SHARED = {
     "DATABASE_URL": "the database",
@@ -33,7 +33,7 @@ def worker(arguments: list[str]) -> NoReturn:
 
 def _shared_origin() -> str:
     if missing := [f"{name} ({why})" for name, why in SHARED.items() if not os.environ.get(name)]:
-        raise LaunchError(f"Every web and worker process needs the same {', '.join(missing)}.")
+        raise OperatorError(f"Every web and worker process needs the same {', '.join(missing)}.")
     return os.environ["EVALS_ORIGIN"].rstrip("/")
 
 

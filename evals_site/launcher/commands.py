@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from evals_site.launcher.data_folder import LaunchError
+from evals_site.errors import OperatorError
 
 EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 METRICS_VARIABLE, SHARED_MEMORY = "PROMETHEUS_MULTIPROC_DIR", "/dev/shm"
@@ -49,7 +49,7 @@ def free_interface(address: Address) -> str:
         with socket.create_server((address.host, address.port), family=family) as listener:
             return str(listener.getsockname()[0])
     except (OSError, OverflowError) as error:
-        raise LaunchError(
+        raise OperatorError(
             f"Cannot listen on {address.host}:{address.port}: {error}. Try another --port."
         ) from None
 
@@ -79,7 +79,8 @@ def _metrics_folder(address: Address) -> dict[str, str]:
 
 
 def join(origin: str, *, demo: bool) -> list[str]:
-    return [*PYTHON, "evals_site.main", "join", "--origin", origin, *["--demo"] * demo]
+    command = [*PYTHON, "evals_site.main", "join", "--origin", origin]
+    return [*command, "--demo"] if demo else command
 
 
 def web(host: str, port: int) -> list[str]:

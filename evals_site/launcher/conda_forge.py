@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from evals_site.launcher.data_folder import LaunchError
+from evals_site.errors import OperatorError
 
 
 def install(package: str, major: int) -> Path:
@@ -29,7 +29,7 @@ def install(package: str, major: int) -> Path:
                 subprocess.run(command, check=True)
                 (prefix / "installed").touch()
     except (OSError, subprocess.CalledProcessError) as error:
-        raise LaunchError(f"{package} {major} could not be installed in {prefix}.") from error
+        raise OperatorError(f"{package} {major} could not be installed in {prefix}.") from error
     finally:
         os.umask(umask)
     return prefix / "bin"

@@ -7,28 +7,20 @@ import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 
 import platformdirs
+
+from evals_site.errors import OperatorError
 
 DATABASE_USER = "evals"
 SOCKET_NAME = ".s.PGSQL.5432"
 LONGEST_SOCKET_PATH = 103
 
 
-class LaunchError(Exception):
-    """Something that the person starting the server can put right."""
-
-
-class AlreadyRunningError(LaunchError):
+class AlreadyRunningError(OperatorError):
     pass
-
-
-def need_scale_extra(module: str, variable: str) -> None:
-    if not find_spec(module):
-        raise LaunchError(f"This {variable} needs Evals installed with its `scale` extra.")
 
 
 def location() -> Path:
@@ -85,7 +77,7 @@ def socket_folder(data_dir: Path) -> Path:
     links = Path(f"/tmp/evals-site-{os.geteuid()}")
     links.mkdir(mode=0o700, exist_ok=True)
     if links.lstat().st_uid != os.geteuid():
-        raise LaunchError(f"{links} belongs to another user. Choose a shorter EVALS_DATA_DIR.")
+        raise OperatorError(f"{links} belongs to another user. Choose a shorter EVALS_DATA_DIR.")
     link = links / hashlib.sha256(bytes(folder)).hexdigest()[:16]
     with suppress(FileExistsError):
         link.symlink_to(folder)

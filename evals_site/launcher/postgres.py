@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from evals_site.errors import OperatorError
 from evals_site.launcher import data_folder
-from evals_site.launcher.data_folder import LaunchError
 from evals_site.launcher.postgres_programs import find_programs
 from evals_site.launcher.processes import Service, end_leftovers, run_as
 
@@ -57,7 +57,9 @@ def _database_account() -> pwd.struct_passwd | None:
     for name in ("postgres", "nobody"):
         with suppress(KeyError):
             return pwd.getpwnam(name)
-    raise LaunchError("PostgreSQL cannot run as root. Add a `postgres` user, or set DATABASE_URL.")
+    raise OperatorError(
+        "PostgreSQL cannot run as root. Add a `postgres` user, or set DATABASE_URL."
+    )
 
 
 class _Cluster:
@@ -135,6 +137,6 @@ class _Cluster:
             time.sleep(0.02)
         raise self._failure("did not start")
 
-    def _failure(self, what: str) -> LaunchError:
+    def _failure(self, what: str) -> OperatorError:
         lines = Path(self.log.name).read_text(errors="replace").splitlines()
-        return LaunchError("\n".join([f"The private database {what}:", *lines[-8:]]))
+        return OperatorError("\n".join([f"The private database {what}:", *lines[-8:]]))

@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from evals_site.errors import OperatorError
 from evals_site.launcher import conda_forge
-from evals_site.launcher.data_folder import LaunchError
 from evals_site.launcher.processes import run_as
 
 OLDEST_MAJOR = 15
@@ -30,8 +30,8 @@ def find_programs(*, major: int | None, account: pwd.struct_passwd | None) -> Pa
             return folder
     try:
         return conda_forge.install("postgresql", major or INSTALLED_MAJOR)
-    except LaunchError as error:
-        raise LaunchError(
+    except OperatorError as error:
+        raise OperatorError(
             f"{error} Install it with your package manager, or set DATABASE_URL."
         ) from error
 

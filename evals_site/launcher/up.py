@@ -8,10 +8,11 @@ import sys
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NoReturn
 
+from evals_site.errors import OperatorError
 from evals_site.launcher import commands, data_folder, starting_line
 from evals_site.launcher.commands import Address
-from evals_site.launcher.data_folder import LaunchError
 from evals_site.launcher.postgres import private_database
 from evals_site.launcher.processes import Service, end_leftovers
 
@@ -26,7 +27,7 @@ def up(arguments: list[str]) -> int:
     try:
         _serve(data_folder.location(), Address(options.host, options.port), demo=options.demo)
     except OSError as error:
-        raise LaunchError(error) from None
+        raise OperatorError(error) from None
     return 0
 
 
@@ -42,18 +43,22 @@ def _serve(data_dir: Path, address: Address, *, demo: bool) -> None:
         stack.enter_context(data_folder.claim(data_dir))
         end_leftovers(lambda process: process.environ().get(OWNER_VARIABLE) == str(data_dir))
         listen_on = commands.free_interface(address)
-        services = []
-        if not os.environ.get("DATABASE_URL"):
+        services, is_private = [], not os.environ.get("DATABASE_URL")
+        if is_private:
             services.append(stack.enter_context(private_database(data_dir)))
 
         data_folder.address_file(data_dir).write_text(address.origin)
-        ours = dict.fromkeys(("EVALS_DATA_DIR", OWNER_VARIABLE), str(data_dir))
-        ours[starting_line.VARIABLE] = str(line := data_dir / "starting.lock")
-        options = {"env": commands.web_environment(address) | ours}
-        stack.callback(shutil.rmtree, options["env"][commands.METRICS_VARIABLE], ignore_errors=True)
+        line = data_dir / "starting.lock"
+        environment = commands.web_environment(address) | {
+            "EVALS_DATA_DIR": str(data_dir),
+            OWNER_VARIABLE: str(data_dir),
+            starting_line.VARIABLE: str(line),
+        }
+        options = {"env": environment}
+        stack.callback(shutil.rmtree, environment[commands.METRICS_VARIABLE], ignore_errors=True)
         origin = os.environ.get("EVALS_ORIGIN", address.origin).rstrip("/")
         prepare = commands.join(origin, demo=demo)
-        if not os.environ.get("DATABASE_URL"):
+        if is_private:
             prepare.append("--replace")  # No other machine has a part in the private database.
         web = Service("web server", commands.web(listen_on, address.port), options)
         worker = Service("worker", commands.worker(), options)
@@ -61,15 +66,17 @@ def _serve(data_dir: Path, address: Address, *, demo: bool) -> None:
         stack.callback(_stop_together, [web, worker, preparation])
         with starting_line.held(line):
             _prepare(preparation, waiting=[web, worker])
-        services += [web, worker]
+        _keep_running([*services, web, worker], address, origin)
 
-        ready = False
-        while True:
-            for service in services:
-                service.revive()
-            if not ready and (ready := _is_healthy(address)):
-                print(f"Evals is ready at {origin} (Ctrl-C stops it)", flush=True)
-            time.sleep(0.2 if ready else 0.03)
+
+def _keep_running(services: list[Service], address: Address, origin: str) -> NoReturn:
+    ready = False
+    while True:
+        for service in services:
+            service.revive()
+        if not ready and (ready := _is_healthy(address)):
+            print(f"Evals is ready at {origin} (Ctrl-C stops it)", flush=True)
+        time.sleep(0.2 if ready else 0.03)
 
 
 def _prepare(preparation: Service, waiting: list[Service]) -> None:
@@ -77,7 +84,7 @@ def _prepare(preparation: Service, waiting: list[Service]) -> None:
         for service in (preparation, *waiting):
             service.start()
         if preparation.process and preparation.process.wait():
-            raise LaunchError("The database could not be prepared.")
+            raise OperatorError("The database could not be prepared.")
     except BaseException:
         for service in waiting:
             service.wait(0)  # Killed, before they can begin on a database that is not ready.

@@ -3,9 +3,9 @@ import ssl
 import pytest
 from kombu import Connection
 
+from evals_site import errors
 from evals_site.broker import broker_at
-from evals_site.launcher import data_folder
-from evals_site.launcher.data_folder import LaunchError
+from evals_site.errors import OperatorError
 from evals_site.storage import storage_at
 
 
@@ -26,16 +26,16 @@ def test_a_bucket_or_a_shared_folder_is_read_from_the_url():
     "url", ["evals", "s3://", "s3://id:hush/hush@evals", "s3://evals?endpont=x", "file://here"]
 )
 def test_a_wrong_url_is_explained_without_its_secret(url):
-    with pytest.raises(LaunchError, match="must be s3://") as refusal:
+    with pytest.raises(OperatorError, match="must be s3://") as refusal:
         storage_at(url)
     assert "hush" not in str(refusal.value)
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(data_folder, "find_spec", lambda _: None)
-    with pytest.raises(LaunchError, match="`scale` extra"):
+    monkeypatch.setattr(errors, "find_spec", lambda _: None)
+    with pytest.raises(OperatorError, match="`scale` extra"):
         storage_at("s3://evals")
-    with pytest.raises(LaunchError, match="`scale` extra"):
+    with pytest.raises(OperatorError, match="`scale` extra"):
         broker_at("valkey://queue", "")
 
 

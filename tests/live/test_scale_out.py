@@ -9,7 +9,7 @@ from io import BytesIO
 
 import pytest
 
-from evals_site.launcher.data_folder import LaunchError
+from evals_site.errors import OperatorError
 from tests.support.cluster import BUCKET, install_servers, running_cluster
 from tests.support.limited_provider import allowing
 from tests.support.live import wait_for
@@ -23,7 +23,7 @@ SHARES = "SELECT count(*) FROM runs_attempt WHERE run_id = %s GROUP BY lease_id"
 def cluster(tmp_path_factory, model_server):
     try:
         install_servers()
-    except LaunchError as error:
+    except OperatorError as error:
         pytest.skip(f"The servers could not be fetched from conda-forge: {error}")
     environment = model_server.environment() | {"EVALS_WORKER_CONCURRENCY": str(SLOTS)}
     folder = tmp_path_factory.mktemp("cluster")

@@ -1,3 +1,4 @@
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
@@ -8,7 +9,7 @@ from django.urls import reverse
 from apps.accounts.services import setup_token
 from apps.core import deployment
 from apps.core.jobs import forget_local_workers
-from evals_site.backups.preparing import migrate
+from evals_site.backups import archive
 from evals_site.management.base import OperatorCommand
 
 
@@ -28,7 +29,8 @@ class Command(OperatorCommand):
             cursor.execute("SELECT pg_advisory_lock(hashtext('prepare'))")
         deployment.check_release()
         deployment.join(replace=options["replace"])
-        migrate(backs_up=True)
+        self._back_up_before_an_upgrade()
+        deployment.migrate()
         forget_local_workers()
         if options["demo"]:
             from apps.overview.sample.workspace import add_sample_workspace
@@ -39,3 +41,9 @@ class Command(OperatorCommand):
             self.stdout.write(
                 f"Open this link to create the owner's account. It works once:\n  {link}"
             )
+
+    def _back_up_before_an_upgrade(self) -> None:
+        is_upgrade = deployment.has_migrations_to_apply() and deployment.applied_migrations()
+        if is_upgrade and settings.DATABASE_IS_PRIVATE:
+            print("Backing up the database before upgrading it.", file=sys.stderr)
+            print(f"The backup is {archive.write_before('upgrade')}.", file=sys.stderr)

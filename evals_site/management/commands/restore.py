@@ -15,7 +15,6 @@ from apps.core.secrets import is_readable
 from apps.core.text import counted
 from apps.monitors.models import Monitor
 from evals_site.backups import archive, database
-from evals_site.backups.preparing import migrate
 from evals_site.management.base import OperatorCommand
 
 
@@ -34,7 +33,7 @@ class Command(OperatorCommand):
             self._make_way(replace=options["replace"])
             files = backup.restore()
             deployment.join(replace=True)
-            migrate(backs_up=False)
+            deployment.migrate()
             unreadable = list(_unreadable_secrets())
         made = backup.manifest["createdAt"][:16].replace("T", " ")
         self.stdout.write(
@@ -57,7 +56,7 @@ class Command(OperatorCommand):
             return
         if not replace:
             raise CommandError("This database holds data. Add --replace to replace it.")
-        saved = archive.write_before("restore", with_files=False)
+        saved = archive.write_before("restore")
         self.stdout.write(f"What was here is in {saved}.")
 
 
