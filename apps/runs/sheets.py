@@ -16,6 +16,8 @@ from apps.runs.models import Attempt, Run
 
 T = TypeVar("T")
 NO_SCORE = -1
+# In attempts. On their way to or from the database, they take many times their size in memory.
+ATTEMPTS_AT_ONCE, LARGEST_KEPT = 250_000, 1_000_000
 MARKS = f"string_agg({MARK_SQL}, '')"
 # Packed, since a row or an array element for each attempt takes several times as long to read.
 SCORES = f"string_agg(float8send(coalesce(score, {NO_SCORE})), '')"
@@ -82,7 +84,9 @@ def kept_for(runs: Sequence[Run], name: object, work_out: Callable[[], T]) -> T:
 
 def sheet_of(run: Run) -> Sheet:
     """Never out of date, so a gate may read it."""
-    return kept_for([run], "sheet", lambda: _sheet(run)) if run.finished_at else _sheet(run)
+    if run.finished_at and run.total <= LARGEST_KEPT:
+        return kept_for([run], "sheet", lambda: _sheet(run))
+    return _sheet(run)
 
 
 def evidence(run: Run, sheet: Sheet) -> Sheet:
@@ -100,11 +104,16 @@ def marks_between(run: Run, numbers: range) -> list[str]:
 
 def _sheet(run: Run) -> Sheet:
     numbers, cells = range(1, run.task_count + 1), run.cell_count
-    marks, packed, revisions = _read(run, numbers, MARKS, SCORES, REVISIONS)
-    scores = _unpacked("d", packed)
+    marks, scores, revisions = "", array("d"), array("q")
+    size = ATTEMPTS_AT_ONCE // cells
+    for at in range(0, len(numbers), size):
+        read = _read(run, numbers[at : at + size], MARKS, SCORES, REVISIONS)
+        marks += read[0]
+        scores += _unpacked("d", read[1])
+        revisions += _unpacked("q", read[2])
     return Sheet(
         numbers,
-        _unpacked("q", revisions),
+        revisions,
         [marks[cell::cells] for cell in range(cells)],
         [scores[cell::cells] for cell in range(cells)],
     )

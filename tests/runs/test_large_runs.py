@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from apps.core import keeping
 from apps.grading.statistics import sequential
-from apps.runs import selectors, services, summary
+from apps.runs import selectors, services, sheets, summary
 from apps.runs.models import Attempt, Grade, Run
 from tests.support.factories import JUDGE, NUMBER, make_benchmark, make_dataset, make_run, sums
 from tests.support.judged import judged_run
@@ -25,6 +25,7 @@ def everything_is_large(monkeypatch):
     monkeypatch.setattr(keeping, "WORTH_KEEPING_SECONDS", -1)
     monkeypatch.setattr(summary, "LARGE", 1)
     monkeypatch.setattr(selectors, "FIRST_SCAN", 2)
+    monkeypatch.setattr(sheets, "ATTEMPTS_AT_ONCE", 4)
 
 
 def queries(action, holding=""):
