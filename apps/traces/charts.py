@@ -9,8 +9,9 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from apps.traces.figures import Breakdown, Figures, Report, releases
+from apps.traces.figures import Breakdown, Figures, Report
 from apps.traces.filters import TraceFilter
+from apps.traces.selectors import releases
 
 REST = "Other or none"
 Values = Sequence[Any]
@@ -33,7 +34,7 @@ class TimeCharts:
         ends = [*period.starts[1:], period.until]
         marks: dict[int, str] = {}
         for name, at in reversed(releases(wanted)):
-            marks[bisect_right(period.starts, at) - 1] = name[:16]
+            marks[bisect_right(period.starts, at) - 1] = f"Release {name[:16]}"
         return {
             "labels": period.labels,
             "link": f"{reverse('traces:list', args=[wanted.workspaces[0].slug])}?{urlencode(kept)}",

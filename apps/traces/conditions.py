@@ -52,12 +52,9 @@ MOST_CONDITIONS = 20
 
 
 def field_name(field: str) -> str:
-    known = FACETS.get(field) or LABELS.get(field)
-    return str(
-        known or field.removeprefix(METADATA)
-        if field not in NUMBERS
-        else field.replace("_", " ").capitalize()
-    )
+    if field in NUMBERS:
+        return field.replace("_", " ").capitalize()
+    return str(FACETS.get(field) or LABELS.get(field) or field.removeprefix(METADATA))
 
 
 def is_on(actor: Actor, field: str) -> bool:

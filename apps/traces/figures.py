@@ -3,30 +3,26 @@
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db import connection
-from django.db.models import Min, Q
 
-from apps.traces import latency, rollups
-from apps.traces.conditions import FACETS, METADATA, NO_WORKFLOW, TURN_COLUMNS, WORKFLOW
+from apps.core.subqueries import Sql
+from apps.traces import facts, latency, rollups
+from apps.traces.conditions import FACETS, METADATA, WORKFLOW
 from apps.traces.filters import TraceFilter
-from apps.traces.models import UNCLASSIFIED, Label
 from apps.traces.selectors import recent_facets
 
 SPLITS = [*(name for name in FACETS if name != "tool"), WORKFLOW]
 SUMS = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in rollups.OF_TURN)
+# `latency` reads a histogram from its digits.
+AS_READ = rollups.MEASURES.replace("latencies", "latencies::text")
 EVERY_CELL = "SELECT * FROM cells"
 COSTLIEST = "WHERE grp <> '' GROUP BY grp ORDER BY sum(cost) DESC, sum(requests) DESC, grp"
 DRAWN_GROUPS = 7
-MOST_MARKS = 8
-# A row `w` for each workflow of a session, or one of nulls if it is in none.
-JOIN_WORKFLOWS = f"""LEFT JOIN {Label._meta.db_table} w
-    ON w.session_id = {{session}} AND w.kind = '{WORKFLOW}' AND w.ref <> '{UNCLASSIFIED}'"""
 
 
 class Figures(NamedTuple):
@@ -88,9 +84,8 @@ class Figures(NamedTuple):
 
 class Breakdown(NamedTuple):
     whole: list[Figures]  # By bucket.
-    groups: dict[
-        str, Figures
-    ]  # The costliest first. A turn with no value for the split is in none.
+    # The costliest first. A turn with no value for the split is in none.
+    groups: dict[str, Figures]
     drawn: dict[str, list[Figures]]  # The first few groups, by bucket.
 
 
@@ -113,6 +108,7 @@ class Report:
 
     @property
     def overlaps(self) -> bool:
+        """Whether one turn can count in several groups."""
         return self.split in ("tag", WORKFLOW)
 
     def total(self) -> Figures:
@@ -125,8 +121,9 @@ class Report:
         """In one pass, since it may have to read every turn of the period."""
         if not self.split:
             return Breakdown(self.over_time(), {}, {})
-        reads_turns = not self._from_rollups(self.split)
+        reads_turns = not self._rollup_facts(self.split)
         ranked = f"SELECT NULL::int AS bucket, grp, {SUMS} FROM cells {COSTLIEST} LIMIT"
+        # Three kinds of row: a group's total has no bucket, and a bucket's total has no group.
         rows = self._select(
             f"""({ranked} {limit})
                 UNION ALL SELECT bucket, NULL, {SUMS} FROM cells GROUP BY 1
@@ -140,8 +137,11 @@ class Report:
         groups = {name: each for name, each in totals if not each.is_empty}
 
         def series(group: str | None) -> list[Figures]:
-            cells = ((bucket, each) for bucket, name, each in rows if name == group)
-            return self._by_bucket(cell for cell in cells if cell[0] is not None)
+            return self._by_bucket(
+                (bucket, each)
+                for bucket, name, each in rows
+                if name == group and bucket is not None
+            )
 
         # Cells add up to the whole, unless they overlap or are rollups of one dimension.
         is_whole = reads_turns and not self.overlaps
@@ -152,7 +152,7 @@ class Report:
         """Only where there may be so many groups that it is worth a pass to leave most out."""
         if len(recent_facets(self.wanted).get(self.split, ())) <= limit:
             return None
-        source, parameters = self._source(self.split)
+        source, parameters = self._facts(self.split)
         with connection.cursor() as cursor:
             cursor.execute(
                 f"SELECT grp FROM ({source}) facts {COSTLIEST} LIMIT {limit}", parameters
@@ -165,19 +165,20 @@ class Report:
 
     def table(self) -> list[tuple[int, str, Figures]]:
         """Every bucket and group. What has no value for the split comes under an empty name."""
-        cells = [cell for cell in self._select(EVERY_CELL, self.split) if cell[1] or not self.split]
+        found = self._select(EVERY_CELL, self.split)
+        cells = [(bucket, name, each) for bucket, name, each in found if name or not self.split]
         if self.split and not self.overlaps:
             rest = self.over_time()
             for bucket, _, figures in cells:
                 rest[bucket] = rest[bucket].less([figures])
             cells += [(bucket, "", figures) for bucket, figures in enumerate(rest)]
-        return sorted(cell for cell in cells if not cell[2].is_empty)
+        return sorted((bucket, name, each) for bucket, name, each in cells if not each.is_empty)
 
     def _select(
         self, rows: str, split: str, only: list[str] | None = None
     ) -> list[tuple[int, str, Figures]]:
         """`rows` reads `cells`: sums by bucket and group. Groups beyond `only` lose their name."""
-        source, parameters = self._source(split)
+        source, parameters = self._facts(split)
         group = "grp" if only is None else "CASE WHEN grp = ANY(%s::text[]) THEN grp ELSE '' END"
         with connection.cursor() as cursor:
             # The planner expects a bucket for every turn, and would sort them all.
@@ -186,73 +187,17 @@ class Report:
                         SELECT width_bucket(at, %s::timestamptz[]) - 1 AS bucket, {group} AS grp,
                             {SUMS}
                         FROM ({source}) facts GROUP BY 1, 2)
-                    SELECT bucket, grp, {rollups.MEASURES}::text FROM ({rows}) found""",
+                    SELECT bucket, grp, {AS_READ} FROM ({rows}) found""",
                 [self.wanted.period.starts, *([] if only is None else [only]), *parameters],
             )
             cursor.nextset()
             found = cursor.fetchall()
-        return [(row[0], row[1], Figures.of(row[2:])) for row in found]
+        return [(bucket, name, Figures.of(sums)) for bucket, name, *sums in found]
 
-    def _source(self, split: str) -> tuple[str, Sequence[Any]]:
-        return self._from_rollups(split) or self._from_turns(split)
+    def _rollup_facts(self, split: str) -> Sql | None:
+        return facts.from_rollups(self.wanted, split, counts_calls=self.counts_calls)
 
-    def _from_rollups(self, split: str) -> tuple[str, Sequence[Any]] | None:
-        wanted = self.wanted
-        fields = {split, "model" * self.counts_calls, *(each.field for each in wanted.conditions)}
-        dimension, *others = fields - {"", *rollups.COLUMNS} or {""}
-        values = wanted.values_of(dimension)
-        if (
-            others
-            or wanted.query
-            or not wanted.reach.is_whole
-            or not wanted.period.fits_rollups
-            or dimension not in ("", *rollups.DIMENSIONS)
-            or any(each.operator != "eq" for each in wanted.conditions)
-            or (dimension == "tag" and values and (split == "tag" or len(values) > 1))
-        ):
-            return None
-        chosen = {"value": values, **{name: wanted.values_of(name) for name in rollups.COLUMNS}}
-        rows = wanted.rollups(dimension).filter(**{f"{k}__in": v for k, v in chosen.items() if v})
-        group = "''::text" if not split else split if split in rollups.COLUMNS else "value"
-        source, parameters = rows.query.sql_with_params()
-        return f"SELECT {group} AS grp, * FROM ({source}) rollups", parameters
-
-    def _from_turns(self, split: str) -> tuple[str, Sequence[Any]]:
-        turns, inner = self.wanted.turns().query.sql_with_params()
-        group, joined, parameters = "''::text", "", list(inner)
-        if split == "model":
-            group = "c.model"
-        elif split in TURN_COLUMNS:
-            group = f"t.{TURN_COLUMNS[split]}"
-        elif split == WORKFLOW:
-            group = f"coalesce(w.name, '{NO_WORKFLOW}')"
-            joined = JOIN_WORKFLOWS.format(session="t.session_id")
-        elif split == "tag":
-            group, joined = "tag", f"CROSS JOIN LATERAL ({rollups.TAGS}) tags"
-        elif split:
-            # A turn counts under only the first value of a metadata key, found by bisection.
-            first = 't.facets[width_bucket(key COLLATE "C", t.facets) + 1]'
-            group = f"CASE WHEN starts_with({first}, key) THEN substr({first}, length(key) + 1) END"
-            joined = "CROSS JOIN (SELECT %s::text AS key) metadata"
-            parameters.append(f"{split}=")
-        if self.counts_calls:
-            joined += f" {rollups.JOIN_CALLS}"
-        if models := self.wanted.values_of("model"):
-            joined += " AND c.model = ANY(%s)"
-            parameters.append(models)
-        measures = rollups.OF_CALL if self.counts_calls else rollups.OF_TURN
-        columns = ", ".join(f"{sql} AS {name}" for name, sql in measures.items())
-        select = f"SELECT t.started_at AS at, coalesce({group}, '') AS grp, {columns}"
-        return f"{select} FROM ({turns}) t {joined}", parameters
-
-
-def releases(wanted: TraceFilter) -> list[tuple[str, datetime]]:
-    """The latest releases that were first seen in the period."""
-    if not wanted.reach.is_whole:
-        return []
-    here = Q(environment__in=names) if (names := wanted.values_of("environment")) else Q()
-    earlier = rollups.before(wanted.period.since)
-    seen = earlier.filter(wanted.scope, here, dimension="release").values("value")
-    new = wanted.rollups("release").filter(here).exclude(value__in=seen)
-    firsts = new.values_list("value").annotate(first=Min("at"))
-    return list(firsts.order_by("-first", "value")[:MOST_MARKS])
+    def _facts(self, split: str) -> Sql:
+        return self._rollup_facts(split) or facts.from_turns(
+            self.wanted, split, counts_calls=self.counts_calls
+        )

@@ -19,6 +19,7 @@ def sql(milliseconds: str) -> str:
 
 
 def histogram(digits: str) -> Histogram:
+    """Bin 0 is the last group of digits. The empty bins at that end are left out."""
     top, last = len(digits), len(digits.rstrip("0"))
     ends = range(top % DIGITS or DIGITS, last + DIGITS, DIGITS) if last else ()
     return Counter({(top - end) // DIGITS: int(digits[max(end - DIGITS, 0) : end]) for end in ends})

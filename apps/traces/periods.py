@@ -1,5 +1,6 @@
 """A stretch of time, and its buckets in the reader's time zone."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from django.utils import dateformat, timezone
 from apps.core.days import midnight
 
 QUARTER, HOUR, DAY = timedelta(minutes=15), timedelta(hours=1), timedelta(days=1)
+WEEK = 7 * DAY
 PRESETS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "90d": "90 days", "all": "All time"}
 MOST_BUCKETS = 100
 YEARS = range(1971, 9000)
@@ -55,13 +57,10 @@ class Period:
         since = read_time(given["from"]) if given.get("from") else None
         if since and until and until <= since:
             raise ValidationError("The period ends before it starts.")
-        return cls(
-            since
-            or cls.named(
-                "all", earliest=min(filter(None, (earliest, until and until - DAY)), default=None)
-            ).since,
-            until,
-        )
+        if since is None:
+            known = filter(None, (earliest, until and until - DAY))
+            since = cls.named("all", earliest=min(known, default=None)).since
+        return cls(since, until)
 
     @cached_property
     def end(self) -> datetime:
@@ -74,7 +73,7 @@ class Period:
 
     def previous(self) -> "Period":
         """As long, and cut at the same time of day, so that a morning is not set against a day."""
-        shift = DAY * -((self.since - self.end) // DAY)
+        shift = DAY * math.ceil((self.end - self.since) / DAY)
         end = timezone.localtime(self.end) - shift
         since = timezone.localtime(self.since) - min(shift, LONGEST_SHIFT)
         return Period(since, end + (self.since - end) % QUARTER)
@@ -84,11 +83,9 @@ class Period:
         length = self.end - self.since
         if length <= 2 * DAY:
             return QUARTER if length <= 3 * HOUR else HOUR
-        return (
-            DAY
-            if length <= MOST_BUCKETS * DAY
-            else 7 * DAY * -(-length // (7 * DAY * MOST_BUCKETS))
-        )
+        if length <= MOST_BUCKETS * DAY:
+            return DAY
+        return WEEK * math.ceil(length / (MOST_BUCKETS * WEEK))
 
     @cached_property
     def starts(self) -> list[datetime]:
@@ -109,7 +106,7 @@ class Period:
 
     @property
     def step_name(self) -> str:
-        names = {QUARTER: "15 minutes", HOUR: "hour", DAY: "day", 7 * DAY: "week"}
+        names = {QUARTER: "15 minutes", HOUR: "hour", DAY: "day", WEEK: "week"}
         return names.get(self.step, f"{self.step.days // 7} weeks")
 
     def __str__(self) -> str:

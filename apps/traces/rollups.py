@@ -17,6 +17,7 @@ COLUMNS = ("environment", "agent")
 # Users and metadata have too many values to gain from a rollup.
 COLUMN_DIMENSIONS = ("release", "skill", "skill_version")
 DIMENSIONS = (*COLUMN_DIMENSIONS, "tag", "model")
+# A row's length in minutes.
 UNMERGED, QUARTER, HOUR, DAY = 0, 15, 60, 24 * 60
 MERGED_AT_ONCE = 20_000
 
@@ -86,6 +87,11 @@ def _apply(turn_ids: Sequence[int], sign: int) -> None:
             cursor.execute(_APPLY, {"turns": list(turn_ids), "sign": sign})
 
 
+def column_of(field: str) -> str:
+    """Where a row holds the value of one of the `COLUMNS` or `DIMENSIONS`."""
+    return field if field in COLUMNS else "value"
+
+
 def of_all_time() -> QuerySet[Rollup]:
     return Rollup.objects.filter(minutes__in=(UNMERGED, DAY))
 
@@ -100,8 +106,8 @@ def between(edges: Sequence[datetime], until: datetime | None = None) -> QuerySe
     stretches = list(pairwise([*edges, until]))
     covered = _from_to(UNMERGED, edges[0], until)
     for minutes, alike in groupby(stretches, _longest_to_fit):
-        (since, _), *_ = run = list(alike)
-        covered |= _from_to(minutes, since, run[-1][1])
+        starts, ends = zip(*alike, strict=True)
+        covered |= _from_to(minutes, starts[0], ends[-1])
     return Rollup.objects.filter(covered)
 
 
@@ -112,11 +118,13 @@ def _longest_to_fit(ends: tuple[datetime | None, datetime | None]) -> int:
 
 
 def _from_to(minutes: int, since: datetime | None, until: datetime | None) -> Q:
-    return Q(minutes=minutes, at__gte=since, **({"at__lt": until} if until else {}))
+    rows = Q(minutes=minutes, at__gte=since)
+    return rows & Q(at__lt=until) if until else rows
 
 
-def _is_empty(total: str) -> str:
-    return " + ".join(map(total.format, ("requests", "priced", "unpriced_calls"))) + " = 0"
+def _presence(row: str) -> str:
+    """Zero once all that a row counted has been subtracted."""
+    return f"{row}.requests + {row}.priced + {row}.unpriced_calls"
 
 
 _MERGE = f"""WITH taken AS (DELETE FROM {ROLLUPS} WHERE id = ANY(ARRAY(
@@ -128,9 +136,9 @@ _MERGE = f"""WITH taken AS (DELETE FROM {ROLLUPS} WHERE id = ANY(ARRAY(
             {", ".join(f"sum({name}) AS {name}" for name in OF_TURN)}
         FROM taken, unnest(ARRAY[{QUARTER}, {HOUR}, {DAY}]) size GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
     ) new ON {" AND ".join(f"old.{name} = new.{name}" for name in (*KEY.split(", "), "minutes"))}
-    WHEN MATCHED AND {_is_empty("old.{0} + new.{0}")} THEN DELETE
+    WHEN MATCHED AND {_presence("old")} + {_presence("new")} = 0 THEN DELETE
     WHEN MATCHED THEN UPDATE SET {", ".join(f"{n} = old.{n} + new.{n}" for n in OF_TURN)}
-    WHEN NOT MATCHED AND NOT {_is_empty("new.{0}")} THEN
+    WHEN NOT MATCHED AND {_presence("new")} <> 0 THEN
         INSERT ({KEY}, minutes, {MEASURES}) VALUES ({KEY}, minutes, {MEASURES})"""
 
 
@@ -139,10 +147,12 @@ def merge() -> None:
     waiting = Rollup.objects.filter(minutes=UNMERGED).order_by("id").values("id")
     has_more = bool(waiting[:1])
     while has_more:
-        with alone("merge rollups") as is_alone, transaction.atomic():
-            has_more = is_alone and bool(waiting[MERGED_AT_ONCE : MERGED_AT_ONCE + 1])
-            if is_alone:
+        with alone("merge rollups") as is_alone:
+            if not is_alone:
+                return
+            has_more = bool(waiting[MERGED_AT_ONCE : MERGED_AT_ONCE + 1])
+            with transaction.atomic(), connection.cursor() as cursor:
                 # The planner cannot tell how few rows are waiting, and would read the whole table.
-                connection.cursor().execute(
+                cursor.execute(
                     f"SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; {_MERGE}"
                 )

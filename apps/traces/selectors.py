@@ -1,16 +1,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Min, Q, QuerySet, Sum
 from django.http import Http404
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Workspace
 from apps.core.paging import Page, keyset_page, keyset_walk
+from apps.core.subqueries import select_from
 from apps.traces import rollups
 from apps.traces.conditions import FACETS, LABELS, METADATA, WORKFLOW, is_on
 from apps.traces.filters import TraceFilter
@@ -22,6 +23,7 @@ TURN_ORDER = ("started_at", "id")
 MOST_COUNTED = 10_000
 SAMPLED_SESSIONS = 1000
 MOST_OPTIONS = 200
+MOST_RELEASES = 8
 
 
 def get_session(reach: Reach, given_id: UUID) -> Session:
@@ -82,18 +84,27 @@ def histogram(wanted: TraceFilter) -> tuple[list[int], list[int]]:
     """Sessions without and with errors, by the bucket that they started in."""
     starts = wanted.period.starts
     sessions = replace(wanted, reads_all=True).sessions()
-    source, parameters = sessions.values("started_at", "errors").query.sql_with_params()
     counts = [0] * len(starts), [0] * len(starts)
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""SELECT errors > 0, greatest(width_bucket(started_at,
-                %s::timestamptz[]), 1), count(*)
-                FROM ({source}) sessions GROUP BY 1, 2""",
-            [starts, *parameters],
-        )
-        for has_errors, bucket, count in cursor.fetchall():
-            counts[has_errors][bucket - 1] = count
+    for has_errors, bucket, count in select_from(
+        sessions.values("started_at", "errors"),
+        """SELECT errors > 0, greatest(width_bucket(started_at, %s::timestamptz[]), 1), count(*)
+            FROM result GROUP BY 1, 2""",
+        starts,
+    ):
+        counts[has_errors][bucket - 1] = count
     return counts
+
+
+def releases(wanted: TraceFilter) -> list[tuple[str, datetime]]:
+    """The latest releases that were first seen in the period."""
+    if not wanted.reach.is_whole:
+        return []
+    here = Q(environment__in=names) if (names := wanted.values_of("environment")) else Q()
+    earlier = rollups.before(wanted.period.since)
+    seen = earlier.filter(wanted.scope, here, dimension="release").values("value")
+    new = wanted.rollups("release").filter(here).exclude(value__in=seen)
+    firsts = new.values_list("value").annotate(first=Min("at"))
+    return list(firsts.order_by("-first", "value")[:MOST_RELEASES])
 
 
 def unpriced_models(workspaces: Sequence[Workspace]) -> list[tuple[str, int]]:
@@ -132,6 +143,10 @@ def recent_facets(wanted: TraceFilter) -> dict[str, list[str]]:
     return {key: values[:MOST_OPTIONS] for key, values in found.items()}
 
 
+def metadata_fields(facets: Iterable[str]) -> list[str]:
+    return sorted(key for key in facets if key.startswith(METADATA))
+
+
 def options_of(wanted: TraceFilter, field: str) -> list[tuple[str, str]] | None:
     """Values and names to filter by, for the fields where every one in the period is known."""
     if not wanted.reach.is_whole:
@@ -146,12 +161,9 @@ def options_of(wanted: TraceFilter, field: str) -> list[tuple[str, str]] | None:
         return [(f"{ref}:{value}", f"{name}: {value}") for ref, name, value in found]
     if field not in (*rollups.DIMENSIONS, *rollups.COLUMNS):
         return None
-    column, dimension = (field, "") if field in rollups.COLUMNS else ("value", field)
-    return [
-        (name, name)
-        for name, _ in _commonest(wanted.rollups(dimension), column, "requests")
-        if name
-    ]
+    rows = wanted.rollups("" if field in rollups.COLUMNS else field)
+    commonest = _commonest(rows, rollups.column_of(field), "requests")
+    return [(name, name) for name, _ in commonest if name]
 
 
 def _workflow_options(labels: QuerySet[Label]) -> list[tuple[str, str]]:
@@ -163,5 +175,5 @@ def filter_options(wanted: TraceFilter) -> dict[str, list[tuple[str, str]]]:
     recent = recent_facets(wanted)
     return {
         field: options_of(wanted, field) or [(value, value) for value in recent.get(field, ())]
-        for field in (*FACETS, *LABELS, *sorted(key for key in recent if key.startswith(METADATA)))
+        for field in (*FACETS, *LABELS, *metadata_fields(recent))
     }

@@ -9,6 +9,7 @@ from uuid import uuid4
 import pytest
 from django.db import connection
 
+from apps.accounts.models import Capability
 from apps.traces import filters, rollups
 from apps.traces.conditions import Condition
 from apps.traces.figures import SPLITS, Figures, Report
@@ -16,6 +17,8 @@ from apps.traces.filters import TraceFilter
 from apps.traces.models import Label, Session
 from apps.traces.periods import Period
 from apps.traces.reach import Reach
+from tests.support import factories
+from tests.support.api import Api
 from tests.support.otlp import AN_HOUR_AGO, chat, span, usage
 
 SAID = {
@@ -190,6 +193,15 @@ def test_a_split_with_many_values_lists_the_costliest_and_totals_them_all(send, 
     found = Report(TraceFilter(Reach([workspace]), Period.named("7d")), "user").breakdown(2)
     assert [(k, v.input_tokens) for k, v in found.groups.items()] == [("u6", 600), ("u5", 500)]
     assert Figures.sum(found.whole).input_tokens == 2100
+
+
+@pytest.mark.parametrize("query", [{}, {"split": "user"}])
+def test_a_key_that_reaches_no_workspace_has_no_figures(send, workspace, query):
+    send(span(1, usage(100)))
+    member = factories.make_member(workspace, "analyst")
+    api = Api(factories.make_key(member, workspace, [Capability.READ]))
+    member.workspaces.clear()
+    assert api.get("/analytics/series", workspaceScope='{"kind":"all"}', **query)["items"] == []
 
 
 def test_latency_percentiles_are_within_a_twentieth(send, workspace):

@@ -14,7 +14,7 @@ from apps.core.spreadsheets import csv_chunks
 from apps.core.subqueries import select_from
 from apps.feedback.models import Feedback
 from apps.traces.conditions import NO_WORKFLOW, WORKFLOW, Condition
-from apps.traces.figures import JOIN_WORKFLOWS
+from apps.traces.facts import JOIN_WORKFLOWS
 from apps.traces.filters import TraceFilter
 from apps.traces.models import UNCLASSIFIED, Label
 from apps.traces.periods import Period

@@ -8,7 +8,7 @@ from apps.accounts.models import Capability
 from apps.core.spreadsheets import download
 from apps.traces import exports, selectors
 from apps.traces.charts import cost_charts
-from apps.traces.conditions import METADATA, check_on, field_name, is_on
+from apps.traces.conditions import check_on, field_name, is_on
 from apps.traces.figures import SPLITS, Figures, Report
 from apps.traces.filters import TraceFilter
 from apps.traces.views.filtering import filter_bar, filtered
@@ -31,7 +31,7 @@ def cost(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     latency = latency if latency in PERCENTILES else "p95"
     found = report.breakdown(LISTED_GROUPS)
     total, groups = Figures.sum(found.whole), found.groups
-    metadata = sorted(key for key in selectors.recent_facets(wanted) if key.startswith(METADATA))
+    metadata = selectors.metadata_fields(selectors.recent_facets(wanted))
     splits = [key for key in (*SPLITS, *metadata) if is_on(request.actor, key)]
     context = filter_bar(request, wanted) | {
         "report": report,

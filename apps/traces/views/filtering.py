@@ -18,7 +18,6 @@ from apps.traces import selectors
 from apps.traces.conditions import (
     FACETS,
     LABELS,
-    METADATA,
     NO_WORKFLOW,
     NUMBERS,
     WORKFLOW,
@@ -64,13 +63,10 @@ def filtered(default_period: str) -> Callable[[View], View]:
                 check_on(request.actor, *(each.field for each in wanted.conditions))
                 return view(request, wanted, **arguments)
             except (ValidationError, ApiError) as error:
-                template = "traces/bad_filter.html" + "#problem" * bool(request.htmx)
-                return render(
-                    request,
-                    template,
-                    {"problem": error.message},
-                    status=200 if request.htmx else 400,
-                )
+                context = {"problem": error.message}
+                if request.htmx:
+                    return render(request, "traces/bad_filter.html#problem", context)
+                return render(request, "traces/bad_filter.html", context, status=400)
 
         return with_filter
 
@@ -118,20 +114,18 @@ def options(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
         "field": field,
         "name": field_name(field),
         "is_number": field in NUMBERS,
-        "page": "cost" * on_cost,
+        "page": "cost" if on_cost else "",
         "action": reverse(
             "traces:cost" if on_cost else "traces:list", args=[request.workspace.slug]
         ),
     }
     if not field:
-        metadata = sorted(
-            key for key in selectors.recent_facets(wanted) if key.startswith(METADATA)
-        )
+        metadata = selectors.metadata_fields(selectors.recent_facets(wanted))
         others = [each for each in (*FACETS, *LABELS, *NUMBERS, *metadata) if each not in MENUS]
         context["fields"] = [(each, field_name(each)) for each in others]
     elif field not in NUMBERS:
         known = selectors.options_of(wanted, field)
         recent = selectors.recent_facets(wanted).get(field, []) if known is None else []
-        first = [(NO_WORKFLOW.lower(), NO_WORKFLOW)] * (field == WORKFLOW)
+        first = [(NO_WORKFLOW.lower(), NO_WORKFLOW)] if field == WORKFLOW else []
         context["values"] = first + (known or [(value, value) for value in recent])
     return render(request, "traces/filters.html#options", context)
