@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from django.conf import settings
 from django.core.cache import caches
+from django.db import connection
 
 T = TypeVar("T")
 WORTH_KEEPING_SECONDS = 0.05
@@ -27,6 +29,13 @@ def kept(state: object, work_out: Callable[[], T]) -> T:
 def kept_briefly(state: object, work_out: Callable[[], T]) -> T:
     """For a result that drifts as work arrives, and may be some seconds old."""
     return _kept(state, work_out, lambda took: min(took / LIVE_SHARE, LONGEST_BRIEFLY))
+
+
+def delete_expired() -> None:
+    """Django's cache leaves them until it is full, and a large run's take megabytes."""
+    with connection.cursor() as cursor:
+        for cache in settings.CACHES.values():
+            cursor.execute(f"DELETE FROM {cache['LOCATION']} WHERE expires < now()")
 
 
 def _kept(state: object, work_out: Callable[[], T], life: Callable[[float], float]) -> T:
