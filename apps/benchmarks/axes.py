@@ -49,7 +49,7 @@ class Choices(Frozen):
                 f"Name 1 to {MOST_VALUES} models, or agents, or skill versions: one kind only."
             )
         if self.skill_version_ids and not self.base_agent_id:
-            problem = "Skill versions need an agent to use them (--base-agent)."
+            problem = "Skill versions need a base agent to use them."
             raise ValidationError({"base_agent": problem})
         if self.agent_ids and self.base_agent_id:
             raise ValidationError({"base_agent": "A comparison of agents has no base agent."})

@@ -53,6 +53,9 @@ def access(request: WorkspaceRequest) -> HttpResponse:
     if invite.is_valid():
         with errors_on(invite):
             links = _invite(request, **invite.cleaned_data)
+            if not role_capabilities(given := invite.cleaned_data["role"]):
+                advice = "Until you switch it on under Roles, they can join but see nothing."
+                messages.warning(request, f"{given.name} has no Evals access. {advice}")
             invite = InviteForm(None, prefix="invite", actor=actor, initial=usual)
     found = organization.memberships.filter(user__email__icontains=request.GET.get("q", "").strip())
     found = (

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from apps.accounts import keys
 from apps.accounts.access import WorkspaceRequest, workspace_access
 from apps.accounts.forms import KeyForm
+from apps.accounts.models import Capability
 from apps.core.forms import errors_on, posted
 from apps.core.paging import keyset_page
 
@@ -17,6 +18,8 @@ from apps.core.paging import keyset_page
 def key_list(request: WorkspaceRequest) -> HttpResponse:
     actor = request.actor
     form, token = KeyForm(posted(request), actor=actor), None
+    # A page that asks for a key names what that key must do.
+    form.initial["capabilities"] = [Capability.READ, *request.GET.getlist("may")]
     if form.is_valid():
         with errors_on(form):
             owner = form.cleaned_data.get("owner")

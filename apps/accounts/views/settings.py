@@ -36,6 +36,8 @@ def general(request: WorkspaceRequest) -> HttpResponse:
     elif new.is_valid():
         workspace = services.create_workspace(organization=actor.organization, **new.cleaned_data)
         audit.record(actor, "workspace.created", workspace.name)
+        messages.success(request, f"Created {workspace.name}. You are in it now.")
+        return redirect("accounts:general", workspace.slug)
     else:
         forms = {"organization": organization, "this_workspace": this, "new_workspace": new}
         return render(request, "accounts/general.html", {"forms": forms})

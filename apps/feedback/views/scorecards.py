@@ -62,7 +62,10 @@ def edit_scorecard(request: WorkspaceRequest, scorecard_id: UUID | None = None) 
     if request.htmx.target != "preview" and form.is_valid():
         with errors_on(form):
             if saved := _save(request, form, scorecard):
-                return go_to(request, "feedback:scorecard", request.workspace.slug, saved.id)
+                slug = request.workspace.slug
+                if "then" in request.GET:  # A new queue waits for it.
+                    return go_to(request, "feedback:new_queue", slug, query=request.GET.urlencode())
+                return go_to(request, "feedback:scorecard", slug, saved.id)
     context = {"form": form, "scorecard": scorecard, "preview": form.preview(scorecard)}
     return render_page(request, "feedback/scorecard_form.html", context, "preview")
 

@@ -12,7 +12,7 @@ from apps.agents import catalogue
 from apps.agents.editing import save_agent
 from apps.agents.models import Agent
 from apps.core.forms import errors_on, posted
-from apps.core.pages import go_to
+from apps.core.pages import go_to, query_ids
 from apps.core.paging import keyset_page
 from apps.datasets.selectors import datasets, with_saved_size
 from apps.overview.activity import activity_of
@@ -51,6 +51,8 @@ def edit_agent(request: WorkspaceRequest, agent_id: UUID | None = None) -> HttpR
     stored = catalogue.agents(request.workspace).find(agent_id) if agent_id else None
     agent = stored or Agent(workspace=request.workspace)
     form = AgentForm(posted(request), request.FILES or None, agent=agent)
+    if skills := query_ids(request, "skill"):
+        form.initial["skills"] = skills
     if form.is_valid():
         with errors_on(form):
             had_headers = set(agent.encrypted_headers)
@@ -59,6 +61,9 @@ def edit_agent(request: WorkspaceRequest, agent_id: UUID | None = None) -> HttpR
             messages.success(request, f"Saved {agent.name}.")
             for url in sorted(had_headers - set(draft.setup.addresses)):
                 messages.warning(request, f"The headers saved for {url} were removed with it.")
+            if skills:  # It was made so that the skill can be evaluated.
+                query = f"skill={skills[0]}"
+                return go_to(request, "runs:new_evaluation", request.workspace.slug, query=query)
             return go_to(request, "overview:agent", request.workspace.slug, agent.id)
     return render(request, "overview/agent_form.html", {"form": form, "agent": stored})
 

@@ -90,6 +90,10 @@ def export(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponseBase:
 @reading
 @require_GET
 def filing_status(request: WorkspaceRequest) -> HttpResponse:
+    return _filing_update(request)
+
+
+def _filing_update(request: WorkspaceRequest) -> HttpResponse:
     context = {"status": filing.status(request.workspace), "is_update": True}
     return render(request, "workflows/parts.html#filing", context)
 
@@ -97,10 +101,12 @@ def filing_status(request: WorkspaceRequest) -> HttpResponse:
 @managing
 @require_POST
 def steer_filing(request: WorkspaceRequest) -> HttpResponse:
-    (filing.stop_walk if "stop" in request.POST else filing.restart_walk)(request.workspace)
+    if "stop" in request.POST:
+        filing.stop_walk(request.workspace)
+    else:
+        filing.restart_walk(request.workspace)
     if request.htmx:
-        context = {"status": filing.status(request.workspace), "is_update": True}
-        return render(request, "workflows/parts.html#filing", context)
+        return _filing_update(request)
     return go_to(request, "overview:workflows", request.workspace.slug)
 
 
@@ -109,9 +115,8 @@ def steer_filing(request: WorkspaceRequest) -> HttpResponse:
 @filtered(PERIOD)
 def detail(request: WorkspaceRequest, wanted: TraceFilter, workflow_id: UUID) -> HttpResponse:
     workspace = request.workspace
-    for merged in (
-        Workflow.objects.within(workspace).filter(id=workflow_id).exclude(merged_into=None)
-    ):
+    same = Workflow.objects.within(workspace).filter(id=workflow_id)
+    if merged := same.exclude(merged_into=None).first():
         return go_to(request, "overview:workflow", workspace.slug, merged.merged_into_id)
     workflow = workflows(workspace).find(workflow_id)
     its, figures = usage.narrowed(wanted, workflow.id), usage.usage_of_one(wanted, workflow)
@@ -213,9 +218,9 @@ def build_dataset(request: WorkspaceRequest, workflow_id: UUID) -> HttpResponse:
             built = samples.build_dataset(
                 actor=request.actor, workflow=workflow, wanted=wanted, **values
             )
-            failures = f"The first {built.failures:,} went wrong." if built.failures else ""
-            messages.success(
-                request, f"Added {counted(built.tasks, 'task')} to the draft. {failures}"
-            )
+            added = f"Added {counted(built.tasks, 'task')} to the draft."
+            if built.failures:
+                added += f" It starts with {counted(built.failures, 'chat')} that went wrong."
+            messages.success(request, added)
             return go_to(request, "datasets:detail", request.workspace.slug, built.dataset.id)
     return render(request, "workflows/build.html", {"form": form, "workflow": workflow})

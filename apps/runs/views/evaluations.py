@@ -49,6 +49,7 @@ def history(request: WorkspaceRequest, evaluation_id: UUID) -> HttpResponse:
     page = keyset_page(runs, order=["-number"], cursor=request.GET.get("cursor"))
     rows = briefs(page)
     oldest_first = [(brief.run, brief.summary) for brief in reversed(rows)]
+    has_baseline = bool(benchmark.pinned_run_id) or len(benchmark.specs) > 1
     context = {
         "benchmark": benchmark,
         "datasets": datasets_of(benchmark),
@@ -57,6 +58,9 @@ def history(request: WorkspaceRequest, evaluation_id: UUID) -> HttpResponse:
         "rows": rows,
         "is_live": any(not run.finished_at for run in page),
         "chart": charts.history_chart(request.workspace.slug, oldest_first),
+        "gate_command": f"context evals runs start {benchmark.id} --wait"
+        + " --fail-on-regression" * has_baseline,
+        "has_baseline": has_baseline,
     }
     return render_page(request, "runs/history.html", context, "history")
 
