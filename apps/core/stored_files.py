@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from tempfile import NamedTemporaryFile, SpooledTemporaryFile
 from typing import IO, Any
@@ -12,6 +14,7 @@ from django.core.exceptions import ValidationError
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage, default_storage
 from django.http import FileResponse, Http404
+from django.utils import timezone
 from typing_extensions import TypedDict
 
 from apps.core.disk import check_room
@@ -19,6 +22,9 @@ from apps.core.text import storable
 from apps.core.uploads import CHUNK, Readable
 
 LARGEST_FILE = 100 * 1024**2
+ROOT = "content"
+# Storing it again after this long rewrites a file, so that the sweep sees that it is in use.
+RENEWED_AFTER = timedelta(hours=1)
 
 
 class FileRef(TypedDict):
@@ -47,8 +53,20 @@ class DurableStorage(FileSystemStorage):
         return name
 
 
-def _path(workspace_id: UUID, file_id: UUID) -> str:
-    return f"content/{workspace_id.hex}/{file_id.hex[:2]}/{file_id.hex}"
+def folder_of(workspace_id: UUID) -> str:
+    return f"{ROOT}/{workspace_id.hex}"
+
+
+def path_of(workspace_id: UUID, file_id: UUID) -> str:
+    return f"{folder_of(workspace_id)}/{file_id.hex[:2]}/{file_id.hex}"
+
+
+def is_newer_than(workspace_id: UUID, file_id: UUID, age: timedelta) -> bool:
+    path = path_of(workspace_id, file_id)
+    with suppress(FileNotFoundError):
+        if default_storage.exists(path):
+            return default_storage.get_modified_time(path) > timezone.now() - age
+    return False
 
 
 def file_name(path: str) -> str:
@@ -69,21 +87,30 @@ def store(workspace_id: UUID, name: str, stream: Readable) -> FileRef:
             spool.write(chunk)
             check_size(name, spool.tell())
         file_id, size = UUID(bytes=digest.digest()[:16], version=4), spool.tell()
-        if not default_storage.exists(_path(workspace_id, file_id)):
+        if not is_newer_than(workspace_id, file_id, RENEWED_AFTER):
             check_room(size)
-            default_storage.save(_path(workspace_id, file_id), File(spool))
+            default_storage.save(path_of(workspace_id, file_id), File(spool))
     return {"id": str(file_id), "name": file_name(name), "size": size}
 
 
 def find(workspace_id: UUID, file_id: UUID, name: str) -> FileRef | None:
-    path = _path(workspace_id, file_id)
+    path = path_of(workspace_id, file_id)
     if not default_storage.exists(path):
         return None
     return {"id": str(file_id), "name": file_name(name), "size": default_storage.size(path)}
 
 
+def reuse(workspace_id: UUID, file_id: UUID, name: str) -> FileRef | None:
+    """As `find`, for a file that a new row is about to name."""
+    found = find(workspace_id, file_id, name)
+    if found and not is_newer_than(workspace_id, file_id, RENEWED_AFTER):
+        with open_stored(workspace_id, file_id) as content:
+            store(workspace_id, name, content)
+    return found
+
+
 def open_stored(workspace_id: UUID, file_id: UUID | str) -> IO[bytes]:
-    return default_storage.open(_path(workspace_id, UUID(str(file_id))))
+    return default_storage.open(path_of(workspace_id, UUID(str(file_id))))
 
 
 def as_download(workspace_ids: list[UUID], file_id: UUID, name: str) -> FileResponse:

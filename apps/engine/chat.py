@@ -29,6 +29,7 @@ from apps.traces.summaries import session_id_of
 
 MOST_TURNS = 100
 GIVEN, WRITTEN = "evals.input_files", "evals.output_files"
+KEY_PATTERN = "^chat [0-9a-f-]{36} "  # Finds every `Chat.key`.
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,7 @@ def _blank(workspace: Workspace, revisions: QuerySet[Revision]) -> None:
         attempts.exclude(answer=None).update(answer=ERASED)
         attempts.exclude(error="").update(error=ERASED)
         attempts.update(tool_calls=None, output_files=None, session_id=None, trace_id=None)
+        revisions.update(input_files=[], expected_files=[])  # The sweep then removes them.
         revisions.update(
             prompt=ERASED, golden=ERASED, earlier_messages=[], context={}, metadata={}, origin=None
         )

@@ -273,7 +273,7 @@ class TaskReader:
             return self._zipped_file(own_format.EXTRA, path) | {
                 "name": stored_files.file_name(file["name"])
             }
-        if found := stored_files.find(self.workspace_id, UUID(file["id"]), file["name"]):
+        if found := stored_files.reuse(self.workspace_id, UUID(file["id"]), file["name"]):
             return found
         raise RowError(
             own_format.EXTRA, f"“{file['name'][:80]}” is not in this workspace. Export a zip."
