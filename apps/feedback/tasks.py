@@ -1,1 +1,1 @@
-from apps.feedback import filling, giving, queues, replay  # noqa: F401 (they register their jobs)
+from apps.feedback import expiry, filling, giving, queues, replay  # noqa: F401 (they register jobs)

@@ -1,12 +1,16 @@
 """Feedback from a team's own application."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from uuid import UUID, uuid4
 
 import pytest
 from django.db import connection
+from django.utils import timezone
 
+from apps.accounts.models import AuditEntry
 from apps.accounts.services import create_workspace
+from apps.feedback.expiry import remove_expired_feedback
 from apps.feedback.giving import place_waiting
 from apps.feedback.models import Feedback
 from apps.traces import removal
@@ -210,6 +214,22 @@ def test_retention_spares_a_session_for_as_long_as_it_has_feedback(api, send, wo
     tell(api, positive=None)
     removal.remove_expired()
     assert not Session.objects.exists()
+
+
+def test_feedback_whose_trace_never_came_expires_with_retention(api, send, workspace):
+    for trace, comment in enumerate(("Never came", "Placed", "Just came", "Recent"), 1):
+        tell(api, trace, comment=comment)
+    send(*chat(trace=2))
+    factories.finish_turns()
+    send(*chat(trace=3))
+    Feedback.objects.exclude(comment="Recent").update(updated_at=timezone.now() - timedelta(31))
+    remove_expired_feedback()
+    assert Feedback.objects.count() == 4
+
+    Policy.objects.create(workspace=workspace, retention_days=30)
+    remove_expired_feedback()
+    assert {each.comment for each in Feedback.objects.all()} == {"Placed", "Just came", "Recent"}
+    assert AuditEntry.objects.get(action="feedback.expired").after == {"feedback": 1}
 
 
 def test_erasing_an_end_user_removes_their_feedback(api, send, pages, workspace):
