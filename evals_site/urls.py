@@ -2,7 +2,7 @@ from django.urls import include, path
 
 from apps.accounts.access import public
 from apps.core import views as core
-from apps.overview.sample.endpoint import chat_completions
+from apps.overview.sample.endpoint import chat_completions, mcp_server
 from apps.overview.views.home import front_door
 from apps.overview.views.status import for_prometheus
 from apps.traces.otlp import receiver
@@ -27,6 +27,7 @@ urlpatterns = [
     path("api/public/otel/v1/traces", receiver.receive, name="otlp_langfuse"),
     path("v1/", agents_api.urls),
     path("samples/v1/chat/completions", chat_completions),
+    path("samples/v1/mcp", mcp_server),
 ]
 
 handler400, handler403, handler404 = core.bad_request, core.forbidden, core.not_found

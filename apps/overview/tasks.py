@@ -2,9 +2,14 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from apps.accounts.models import Workspace
+from apps.core.jobs import ticker
 from apps.core.models import Operation
 from apps.core.operations import Progress, operation
-from apps.overview import erasure, repricing
+from apps.overview import erasure, file_sweep, repricing
+from apps.overview.sample.removal import delete_removed_sample
+
+ticker.every(2)(delete_removed_sample)
+ticker.every(6 * 3600)(file_sweep.sweep_files)
 
 
 @operation("erase")

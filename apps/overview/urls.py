@@ -1,6 +1,15 @@
 from django.urls import path
 
-from apps.overview.views import agents, data, home, skills, status, workflow_filing, workflows
+from apps.overview.views import (
+    agents,
+    data,
+    home,
+    sample,
+    skills,
+    status,
+    workflow_filing,
+    workflows,
+)
 
 SKILL = "skills/<uuid:skill_id>/"
 VERSION = f"{SKILL}versions/<int:number>/"
@@ -46,6 +55,7 @@ urlpatterns = [
     path(VERSION, skills.version_detail, name="skill_version"),
     path(f"{VERSION}edit/", skills.edit_skill, name="edit_skill"),
     path(f"{VERSION}download/", skills.download_version, name="download_skill"),
+    path("settings/sample/remove/", sample.remove, name="remove_sample"),
     path("settings/prices/", data.prices, name="prices"),
     path("settings/prices/<uuid:price_id>/delete/", data.delete_price, name="delete_price"),
     path("settings/tracing/erase/", data.erase, name="erase"),

@@ -17,6 +17,7 @@ RETURNED = re.compile(r"(\d{1,9}) arrived broken|no longer want (\d{1,9})")
 SHIPPING = re.compile(r"\$(\d{1,9}\.\d\d) for shipping")
 GRADED_ANSWER = re.compile(r"<answer-(\w+)>\n(.*)\n</answer-\1>", re.DOTALL)
 COURTESY = re.compile(r"\b(sorry|thank|please)", re.IGNORECASE)
+SEARCH = "search_help"
 EVERY_RULE = frozenset({"courtesy", "members", "restocking", "shipping"})
 
 
@@ -102,6 +103,18 @@ def help_desk(question: str) -> str:
     return f"Thank you for asking. {articles[0]}" if articles else "I do not know."
 
 
+def old_help_desk(question: str) -> str:
+    return help_desk(max(question.split(), key=len))
+
+
+def librarian(said: Conversation) -> str | ToolUse:
+    """It quotes all that the help centre's MCP server finds."""
+    if not said.tool_results:
+        return ToolUse(SEARCH, {"question": said.question})
+    found = said.tool_results[0]
+    return f"Thank you for asking. {found}" if found else "I do not know."
+
+
 def courtesy_judge(material: str) -> str:
     """Whatever the criterion says, it looks only for a polite word."""
     answer = GRADED_ANSWER.search(material)
@@ -122,4 +135,5 @@ AGENT_PROGRAMS: dict[str, Callable[[Conversation], str | ToolUse]] = {
     "bookkeeper": partial(bookkeeper, row=r"^(.+),(-?\d{1,9})$"),
     "hasty-bookkeeper": partial(bookkeeper, row=r"^(.+),(\d{1,9})$"),  # It misses returns.
     "file-judge": file_judge,
+    "librarian": librarian,
 }

@@ -9,15 +9,19 @@ from django.db import transaction
 
 from apps.accounts.models import User, Workspace
 from apps.agents.models import Skill
+from apps.benchmarks.models import Benchmark
 from apps.core.operations import Progress
+from apps.datasets.from_traces import add_turns
+from apps.datasets.services import create_dataset
 from apps.feedback import filling, giving, reviewing, slots
 from apps.feedback.answers import evidence_of
 from apps.feedback.models import Calibration, Feedback, Queue, Scorecard
 from apps.feedback.questions import Option, Question
 from apps.overview.sample import programs, shop
+from apps.overview.sample.help_desks import HELP_DESKS
 from apps.overview.sample.live_work import add_workflows
 from apps.overview.sample.workspace import COURTEOUS, JUDGE_MODEL
-from apps.runs.models import Run
+from apps.runs.models import Run, Status
 from apps.traces.conversation import exchanges
 from apps.traces.locks import lock_traces
 from apps.traces.models import Source, Turn, Unfinished
@@ -47,7 +51,7 @@ AMOUNT = re.compile(r"\*\*(.+)\*\*")
 def finish_sample(workspace: Workspace) -> Iterator[Progress]:
     """What must wait for the workers' part."""
     unfinished = Unfinished.objects.filter(workspace_id=workspace.id)
-    runs = Run.objects.within(workspace).filter(benchmark__name="Refund clerks")
+    runs = Run.objects.within(workspace).filter(benchmark__name__in=("Refund clerks", HELP_DESKS))
     while runs.filter(finished_at=None).exists() or unfinished.exists():
         yield Progress(0, 0)
         time.sleep(0.5)
@@ -58,7 +62,21 @@ def finish_sample(workspace: Workspace) -> Iterator[Progress]:
             lock_traces(workspace.id, turns.values_list("trace_id", flat=True))
             add_workflows(workspace)
             _give_feedback(workspace)
-            _review(runs.latest("number"))
+            _copy_failed_chats(workspace)
+            _review(runs.exclude(benchmark__name=HELP_DESKS).latest("number"))
+            for run in runs.filter(benchmark__name=HELP_DESKS, number=1, status=Status.COMPLETED):
+                Benchmark.objects.filter(id=run.benchmark_id).update(pinned_run_id=run.id)
+
+
+def _copy_failed_chats(workspace: Workspace) -> None:
+    dataset = create_dataset(
+        workspace=workspace,
+        owner=None,
+        name="Chats that went wrong",
+        description="Copied from traces. It is a draft: give each an expected answer, then save.",
+    )
+    failed = Turn.objects.within(workspace).filter(source=Source.REAL, errors__gt=0)
+    add_turns(dataset=dataset, turns=list(failed.order_by("started_at")), keep_answers=False)
 
 
 def _give_feedback(workspace: Workspace) -> None:

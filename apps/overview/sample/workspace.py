@@ -1,6 +1,5 @@
 """Fills the sample workspace through the same services as anyone else. Workers do the rest."""
 
-from collections.abc import Iterable
 from itertools import islice
 
 from django.db import transaction
@@ -12,6 +11,7 @@ from apps.benchmarks.axes import Choices
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design, save_benchmark
 from apps.core.operations import start_operation
+from apps.datasets import drafts
 from apps.datasets import services as datasets
 from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
@@ -19,9 +19,13 @@ from apps.grading.definitions import ExactMatch, LlmJudge
 from apps.overview.sample import shop
 from apps.overview.sample.bookkeeping import evaluate_bookkeepers
 from apps.overview.sample.chats import month_of_chats
+from apps.overview.sample.help_desks import evaluate_help_desks
 from apps.overview.sample.live_work import add_monitor
+from apps.overview.sample.prices import add_prices
+from apps.overview.sample.python_criterion import set_up_python_criterion
 from apps.overview.sample.skill import evaluate_skill
 from apps.runs.services import RunOptions, start_run
+from apps.traces import saved_views
 from apps.traces.intake import take_in
 
 COURTEOUS = LlmJudge(
@@ -30,31 +34,22 @@ COURTEOUS = LlmJudge(
 CRITERIA = (ExactMatch(name="Right amount", match="number", weight=2), COURTEOUS)
 JUDGE_MODEL = "sample:courtesy-judge"
 CLERKS = ("sample:basic-clerk", "sample:careful-clerk", "sample:hasty-clerk")
-PRICES = {
-    "basic-clerk": 5,
-    "careful-clerk": 15,
-    "hasty-clerk": 8,
-    "trainee": 5,
-    "bookkeeper": 8,
-    "hasty-bookkeeper": 5,
-    "file-judge": 1,
-    "help-desk": 5,
-    "courtesy-judge": 1,
-}
 
 
 @transaction.atomic
 def add_sample_workspace() -> None:
     organization = first_organization()
-    if not organization.workspaces.filter(is_sample=True).exists():
+    if not (switches().sample_removed_at or organization.workspaces.filter(is_sample=True)):
         workspace = create_workspace(organization=organization, name="Sample shop", is_sample=True)
-        for model, rate in PRICES.items():
-            rates = {"input": rate, "output": 4 * rate, "cache_read": rate / 10}
-            organization.prices.get_or_create(model=model, defaults=rates)
+        add_prices(organization)
         take_in(workspace, month_of_chats(timezone.now()))
+        saved_views.save(workspace, "Failed lookups", "f=tool%3Dlookup_order&f=errors%3E0")
         if switches().task_engine != Deployment.TaskEngine.PLAIN:
             evaluate_skill(_evaluate_clerks(workspace))
             evaluate_bookkeepers(workspace)
+            evaluate_help_desks(workspace)
+            requests = islice(shop.refund_requests(seed=4), 20)
+            set_up_python_criterion(workspace, map(_task, requests), CLERKS)
             add_monitor(workspace, COURTEOUS, JUDGE_MODEL)
             start_operation(
                 "sample.finish",
@@ -81,18 +76,16 @@ def _evaluate_clerks(workspace: Workspace) -> Dataset:
     benchmark = save_benchmark(benchmark=Benchmark(workspace=workspace), design=design)
     requests = shop.refund_requests(seed=1)
     for count, repeats, message in ((20, 1, "First requests"), (60, 3, "Add sixty more")):
-        _add_tasks(dataset, islice(requests, count))
+        drafts.append(dataset, map(_task, islice(requests, count)))
         datasets.save_version(dataset=dataset, author=None, message=message)
         start_run(benchmark=benchmark, started_by=None, options=RunOptions(runs_per_task=repeats))
     return dataset
 
 
-def _add_tasks(dataset: Dataset, requests: Iterable[shop.Request]) -> None:
-    for request in requests:
-        content = TaskContent(
-            prompt=request.text,
-            golden=f"${request.refund:.2f}",
-            context={"guideline": shop.POLICY},
-            metadata={"topic": request.topic},
-        )
-        datasets.add_task(dataset=dataset, content=content)
+def _task(request: shop.Request) -> TaskContent:
+    return TaskContent(
+        prompt=request.text,
+        golden=f"${request.refund:.2f}",
+        context={"guideline": shop.POLICY},
+        metadata={"topic": request.topic},
+    )
