@@ -5,10 +5,12 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import chain
 
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
+
+from apps.core.batches import batched
 
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 CHUNK = 64 * 1024
@@ -34,8 +36,7 @@ def unescape(text: str) -> str:
 
 def line_chunks(lines: Iterable[str]) -> Iterator[str]:
     """Many lines at a time, since each chunk is a write to the socket."""
-    remaining = iter(lines)
-    while some := list(islice(remaining, 100)):
+    for some in batched(lines, 100):
         yield "\n".join(some) + "\n"
 
 

@@ -109,7 +109,9 @@ def list_analytics_records(
     """One for each request to an agent, the last stored first."""
     step = walks.step(walks.RECORDS, query.wanted(request.auth), query.cursor, query.limit)
     rated = list(
-        Label.objects.filter(kind="feedback", session_id__any=[t.session_id for t in step.page])
+        Label.objects.filter(
+            kind=Label.Kind.FEEDBACK, session_id__any=[t.session_id for t in step.page]
+        )
     )
     records = [
         RecordOut.of(

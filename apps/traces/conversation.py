@@ -7,6 +7,7 @@ from functools import cache, partial
 from django.contrib.postgres.expressions import ArraySubquery
 from django.db.models import OuterRef
 
+from apps.core.batches import batched
 from apps.core.messages import Message, ToolCall
 from apps.core.text import storable
 from apps.traces import calls
@@ -109,10 +110,10 @@ def histories(turns: Sequence[Turn]) -> dict[int, list[Message]]:
     earlier = dict(
         Turn.objects.filter(id__any=[turn.id for turn in turns]).values_list("id", latest)
     )
-    wanted = list({id for ids in earlier.values() for id in ids})
+    wanted = {id for ids in earlier.values() for id in ids}
     said: dict[int, list[Message]] = {}
-    for start in range(0, len(wanted), READ_AT_ONCE):
-        batch = Turn.objects.filter(id__any=wanted[start : start + READ_AT_ONCE])
+    for ids in batched(wanted, READ_AT_ONCE):
+        batch = Turn.objects.filter(id__any=ids)
         for each in bare_exchanges(list(batch.only("trace_id", "input_span", "output_span"))):
             said[each.turn.id] = [
                 {"role": "user", "content": each.question},

@@ -1,7 +1,7 @@
 """Sessions and figures as files."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain
 
 import orjson
 from django.db.models import QuerySet
@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from apps.accounts import audit
 from apps.accounts.actors import Actor
+from apps.core.batches import batched
 from apps.core.paging import keyset_walk
 from apps.core.spreadsheets import csv_chunks, download
 from apps.traces import calls
@@ -33,6 +34,7 @@ FIGURE_COLUMNS = (
 RENAMED = {"cost": "cost_usd", **{name: f"{name}_seconds" for name in ("p50", "p95", "p99")}}
 AT_ONCE = 50
 ROWS_AT_ONCE = 1000
+SPANS_A_LINE = 500
 
 
 def sessions_as_csv(actor: Actor, sessions: Iterator[Session]) -> Iterator[str]:
@@ -40,30 +42,27 @@ def sessions_as_csv(actor: Actor, sessions: Iterator[Session]) -> Iterator[str]:
     has_workflows = is_on(actor, WORKFLOW)
 
     def rows() -> Iterator[list[object]]:
-        while some := list(islice(sessions, ROWS_AT_ONCE)):
+        for some in batched(sessions, ROWS_AT_ONCE):
             labels = labels_of(actor, some)
             for session in some:
                 session.started_at = session.started_at.astimezone(zone)
                 shown = without_blanks(labels[session.id])
                 workflows = "; ".join(each.name for each in shown if each.kind == WORKFLOW)
                 values = [getattr(session, name) for name in SESSION_COLUMNS]
-                yield values + [workflows] * has_workflows
+                yield [*values, workflows] if has_workflows else values
 
     header = [RENAMED.get(name, name) for name in SESSION_COLUMNS]
-    return csv_chunks(header + ["workflows"] * has_workflows, rows())
+    return csv_chunks([*header, "workflows"] if has_workflows else header, rows())
 
 
 def sessions_as_otlp(sessions: Iterator[Session]) -> Iterator[bytes]:
     """An export request on each line, as OpenTelemetry's collector writes them."""
-    while ids := [session.id for session in islice(sessions, AT_ONCE)]:
-        turns = keyset_walk(Turn.objects.filter(session_id__any=ids), order=TURN_ORDER)
-        while some := list(islice(turns, AT_ONCE)):
-            spans = [span for each in calls.spans_of(some).values() for span in each]
-            for start in range(0, len(spans), 10 * AT_ONCE):
-                yield (
-                    orjson.dumps(as_request(details_of(spans[start : start + 10 * AT_ONCE])))
-                    + b"\n"
-                )
+    for some_sessions in batched(sessions, AT_ONCE):
+        turns = Turn.objects.filter(session_id__any=[each.id for each in some_sessions])
+        for some_turns in batched(keyset_walk(turns, order=TURN_ORDER), AT_ONCE):
+            spans = chain.from_iterable(calls.spans_of(some_turns).values())
+            for line in batched(spans, SPANS_A_LINE):
+                yield orjson.dumps(as_request(details_of(line))) + b"\n"
 
 
 def figures_as_csv(report: Report) -> Iterator[str]:

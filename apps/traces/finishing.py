@@ -1,10 +1,12 @@
 """Tells later apps of each real turn once its spans have stopped coming."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from uuid import UUID
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from apps.core.locks import alone
@@ -41,18 +43,26 @@ def restart_clocks(turns: Sequence[Turn]) -> None:
 
 
 def announce_finished() -> None:
-    due = Unfinished.objects.filter(due_at__lte=Now())
-    oldest = due.order_by("due_at").values_list("workspace_id", "trace_id", "turn_id")
+    oldest = _due().order_by("due_at").values_list("workspace_id", "turn_id", "trace_id")
     with alone("finishing") as is_alone:
         while is_alone and (found := list(oldest[:TURNS_AT_ONCE])):
-            for workspace_id in {each[0] for each in found}:
-                _, trace_ids, turn_ids = zip(
-                    *(each for each in found if each[0] == workspace_id), strict=True
-                )
-                with transaction.atomic():
-                    lock_traces(workspace_id, trace_ids)
-                    still = due.filter(turn_id__any=turn_ids)  # A span may have just come.
-                    finished = list(still.values_list("turn_id", flat=True))
-                    Unfinished.objects.filter(turn_id__any=finished).delete()
-                    for listener in _listeners:
-                        listener(workspace_id, finished)
+            by_workspace: dict[UUID, dict[int, UUID]] = defaultdict(dict)
+            for workspace_id, turn_id, trace_id in found:
+                by_workspace[workspace_id][turn_id] = trace_id
+            for workspace_id, trace_ids in by_workspace.items():
+                _announce(workspace_id, trace_ids)
+
+
+def _due() -> QuerySet[Unfinished]:
+    return Unfinished.objects.filter(due_at__lte=Now())
+
+
+@transaction.atomic
+def _announce(workspace_id: UUID, trace_ids: Mapping[int, UUID]) -> None:
+    """`trace_ids` go by turn id."""
+    lock_traces(workspace_id, trace_ids.values())
+    still = _due().filter(turn_id__any=list(trace_ids))  # A span may have just come.
+    finished = list(still.values_list("turn_id", flat=True))
+    Unfinished.objects.filter(turn_id__any=finished).delete()
+    for listener in _listeners:
+        listener(workspace_id, finished)

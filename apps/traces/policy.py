@@ -8,9 +8,8 @@ FIELDS = ("retention_days", "mask_secrets", "mask_emails", "mask_cards", "patter
 
 
 def policy_of(workspace: Workspace) -> Policy:
-    return next(iter(Policy.objects.filter(workspace=workspace)), None) or Policy(
-        workspace=workspace
-    )
+    stored = Policy.objects.filter(workspace=workspace)
+    return stored[0] if stored else Policy(workspace=workspace)
 
 
 def save_policy(*, actor: Actor, policy: Policy) -> None:

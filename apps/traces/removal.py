@@ -31,16 +31,25 @@ def expired(workspace_id: UUID, days: int) -> QuerySet[Session]:
 
 def remove_expired() -> None:
     with alone("retention") as is_alone:
-        for policy in Policy.objects.exclude(retention_days=None) if is_alone else ():
-            workspace, days, removed = policy.workspace, policy.retention_days or 0, 0
-            for removed in remove_sessions(expired(workspace.id, days)):  # noqa: B007
-                if policy_of(workspace).retention_days != days:
-                    break
-            if removed:
-                action = "sessions.expired"
-                audit.record_for(
-                    workspace.organization_id, "Retention", action, workspace.name, sessions=removed
-                )
+        if is_alone:
+            for policy in Policy.objects.exclude(retention_days=None):
+                _expire(policy.workspace, policy.retention_days or 0)
+
+
+def _expire(workspace: Workspace, days: int) -> None:
+    removed = 0
+    for so_far in remove_sessions(expired(workspace.id, days)):
+        removed = so_far
+        if policy_of(workspace).retention_days != days:  # An admin has thought better of it.
+            break
+    if removed:
+        audit.record_for(
+            workspace.organization_id,
+            "Retention",
+            "sessions.expired",
+            workspace.name,
+            sessions=removed,
+        )
 
 
 def stored_names(workspace: Workspace, user_id: str) -> list[str]:
@@ -69,17 +78,17 @@ def forget_user_in_views(workspace: Workspace, user_id: str) -> None:
 def remove_sessions(sessions: QuerySet[Session]) -> Iterator[int]:
     """Removes them a short transaction at a time, and yields how many have gone."""
     oldest = sessions.order_by("ended_at").values_list(
-        "id", "workspace_id", "turn_count", "ended_at"
+        "id", "workspace_id", "turn_count", "ended_at", named=True
     )
     removed, rest = 0, oldest
     # Going on from the last place skips the spared ones. An empty rest is checked from the start.
     while found := list(rest[: locks.TURNS_AT_ONCE]) or list(oldest[: locks.TURNS_AT_ONCE]):
-        rest = oldest.filter(ended_at__gte=found[0][3])
-        workspace_id = found[0][1]
-        found = [each for each in found if each[1] == workspace_id]
-        sizes = accumulate(each[2] for each in found)
+        first = found[0]
+        rest = oldest.filter(ended_at__gte=first.ended_at)
+        found = [each for each in found if each.workspace_id == first.workspace_id]
+        sizes = accumulate(each.turn_count for each in found)
         fitting = max(1, sum(size <= locks.TURNS_AT_ONCE for size in sizes))
-        removed += _remove(workspace_id, sessions, [each[0] for each in found[:fitting]])
+        removed += _remove(first.workspace_id, sessions, [each.id for each in found[:fitting]])
         yield removed
 
 

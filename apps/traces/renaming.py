@@ -11,9 +11,10 @@ from django.db.models import QuerySet
 from apps.accounts.models import Workspace
 from apps.core.locks import lock_keys
 from apps.core.models import Operation
-from apps.core.operations import Progress, operation, start_operation
+from apps.core.operations import Progress, start_operation
 from apps.traces.models import Label
 
+RENAMING = "traces.rename_labels"
 AT_ONCE = 2000
 
 
@@ -30,7 +31,7 @@ def rename_labels(workspaces: Iterable[Workspace], kind: str, source: Any) -> No
             labels.update(name=source.name)
             continue
         start_operation(
-            "traces.rename_labels",
+            RENAMING,
             f"Rename {source.name} on its traces",
             workspace_id=workspace.id,
             user_id=None,
@@ -40,7 +41,6 @@ def rename_labels(workspaces: Iterable[Workspace], kind: str, source: Any) -> No
         )
 
 
-@operation("traces.rename_labels")
 def rename_in_batches(work: Operation) -> Iterator[Progress]:
     ref, sources = UUID(work.arguments["ref"]), apps.get_model(work.arguments["model"]).objects
     labels = _labels(work.workspace_id, work.arguments["label_kind"], ref)

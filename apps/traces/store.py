@@ -36,8 +36,7 @@ def store_spans(workspace_id: UUID, spans: Iterable[Span], *, source: str = Sour
     """Returns how many were new. A turn keeps the source that it was first stored with."""
     stored = 0
     for group in _by_trace(spans):
-        # Worked out before any lock is held.
-        # It is redone only for the turns that turn out to exist.
+        # Worked out before any lock is held, and again only for turns that turn out to exist.
         changes = [_new_turn(workspace_id, source, each) for each in group]
         with transaction.atomic():
             known = lock_turns(workspace_id, [change.turn.trace_id for change in changes])
@@ -52,11 +51,8 @@ def store_own_spans(workspace_id: UUID, spans: Iterable[Span], *, source: str) -
     ]
     if changes:
         with transaction.atomic(savepoint=False):
-            write(
-                _merged(
-                    changes, stored_turns(workspace_id, [each.turn.trace_id for each in changes])
-                )
-            )
+            known = stored_turns(workspace_id, [change.turn.trace_id for change in changes])
+            write(_merged(changes, known))
 
 
 def _by_trace(spans: Iterable[Span]) -> Iterator[list[list[Span]]]:

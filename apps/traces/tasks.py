@@ -6,11 +6,12 @@ from apps.accounts.models import Workspace
 from apps.core.jobs import ticker
 from apps.core.models import Operation
 from apps.core.operations import Progress, operation
-from apps.traces import finishing, intake, removal, rollups
+from apps.traces import finishing, intake, removal, renaming, rollups
 
 ticker.every(0.5)(finishing.announce_finished)
 ticker.every(1)(rollups.merge)
 ticker.every(3600)(removal.remove_expired)
+operation(renaming.RENAMING)(renaming.rename_in_batches)
 
 
 @shared_task(name="traces.remove_expired")

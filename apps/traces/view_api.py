@@ -9,7 +9,7 @@ from ninja import Query
 from pydantic import Field, StringConstraints
 
 from apps.accounts.api_access import ApiRequest, WorkspaceScope, idempotent
-from apps.core.api import FILE, Archived, Input, Schema, router
+from apps.core.api import MAY_BE_CSV, Archived, Input, Schema, router
 from apps.core.errors import ApiError
 from apps.traces import exports, saved_views
 from apps.traces.conditions import MOST_CONDITIONS
@@ -39,7 +39,7 @@ class SavedViewIn(Input):
     workspace_id: UUID | None = None
 
 
-@reads.get("/exports/traces", openapi_extra={"responses": {"200": {"content": {"text/csv": FILE}}}})
+@reads.get("/exports/traces", openapi_extra=MAY_BE_CSV)
 def export_traces(request: ApiRequest, query: Query[TraceExportQuery]) -> HttpResponseBase:
     wanted = query.wanted(request.auth)
     return exports.export(request.auth, wanted, wanted.sessions(), as_otlp=query.format == "otlp")

@@ -46,7 +46,7 @@ def as_query(text: str) -> str:
     for run, word in _runs(text):
         if word:
             is_stem = word.isalpha() and len(word) >= SHORTEST_PREFIX
-            terms.append(word[:LONGEST_WORD] + ":*" * is_stem)
+            terms.append(word[:LONGEST_WORD] + (":*" if is_stem else ""))
         elif len(run) == 1:
             terms.append(f"{run}:*")
         else:

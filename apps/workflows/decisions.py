@@ -44,7 +44,7 @@ def decide(
         update_conflicts=True,
         unique_fields=["workflow", "session"],
         # A match that was drawn at random still was, when someone changes their mind about it.
-        update_fields=["belongs", "author", *["is_sampled"] * is_sampled],
+        update_fields=["belongs", "author", *(["is_sampled"] if is_sampled else [])],
     )
     relabel(workflow.workspace_id, sessions)
     versions.note_decision(workflow.workspace_id)

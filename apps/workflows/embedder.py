@@ -14,6 +14,7 @@ import numpy as np
 from django.db import transaction
 from django.db.models.functions import Now
 
+from apps.core.batches import batched
 from apps.core.locks import alone
 from apps.engine.sandbox.processes import clean_environment
 from apps.workflows import versions
@@ -114,10 +115,7 @@ class Model:
             _came_back(self.name)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        parts = [
-            host.ask(self.name, ("embed", texts[start : start + TEXTS_AT_ONCE]))
-            for start in range(0, len(texts), TEXTS_AT_ONCE)
-        ]
+        parts = [host.ask(self.name, ("embed", some)) for some in batched(texts, TEXTS_AT_ONCE)]
         return np.vstack([self.space.unrelated[:0], *parts])
 
     def discover(self, vectors: Vectors) -> list[list[int]]:

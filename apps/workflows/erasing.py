@@ -1,12 +1,12 @@
 """Removing the examples that are an end user's own words."""
 
 from collections.abc import Collection
-from itertools import islice
 
 from django.db import transaction
 from django.db.models import QuerySet
 
 from apps.accounts.models import Workspace
+from apps.core.batches import batched
 from apps.core.paging import keyset_walk
 from apps.core.secrets import digest
 from apps.traces.locks import TURNS_AT_ONCE
@@ -32,7 +32,7 @@ def forget_examples(
     }
     theirs = {each for each in examples if digest(each) in known}
     turns = keyset_walk(Turn.objects.filter(session__in=sessions), order=["id"])
-    while examples and (batch := list(islice(turns, TURNS_AT_ONCE))):
+    for batch in batched(turns, TURNS_AT_ONCE) if examples else ():
         for _, text in questions(batch):
             theirs |= examples & {text, *(each for each in starts if text.startswith(each[:-1]))}
     if theirs:

@@ -54,8 +54,10 @@ def relabel(
     names, rules = _names_and_rules(active)
     theirs = Label.objects.filter(session_id__any=ids, kind=Label.Kind.WORKFLOW)
     held: dict[UUID, list[Mark]] = defaultdict(list)
-    for row in theirs.order_by("id").values_list("session_id", "ref", "name", "value"):
-        held[row[0]].append(row[1:])
+    for chat, ref, name, how in theirs.order_by("id").values_list(
+        "session_id", "ref", "name", "value"
+    ):
+        held[chat].append((ref, name, how))
     decided: dict[UUID, dict[UUID, bool]] = defaultdict(dict)
     for decision in Decision.objects.filter(session_id__any=ids).order_by("created_at"):
         decided[decision.session_id][decision.workflow_id] = decision.belongs
@@ -71,7 +73,9 @@ def relabel(
         else:
             meant, is_known = list(matches[session.id]), True
         ruled = sorted(ref for facet in session.facets for ref in rules.get(facet, ()))
-        marks = _marks(names, decided[session.id], ruled, meant) or [FITS_NONE] * is_known
+        marks = _marks(names, decided[session.id], ruled, meant)
+        if is_known and not marks:
+            marks = [FITS_NONE]
         if marks != had:
             changed[session.id] = marks
     if changed:

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from apps.accounts import audit
 from apps.accounts.actors import Actor
 from apps.accounts.models import Workspace
+from apps.core.batches import batched
 from apps.core.models import Operation
 from apps.core.operations import start_operation
 from apps.core.secrets import digest
@@ -58,10 +59,10 @@ def accept(*, actor: Actor, suggestion: Suggestion, name: str = "") -> Workflow:
         workflow = taxonomy.create(actor=actor, workspace=workspace, wanted=wanted)
         workflow.example_users = {digest(text): users for text, users in examples.items()}
         workflow.save(update_fields=["example_users"])
-    for start in range(0, len(members), TURNS_AT_ONCE):
+    for some in batched(members, TURNS_AT_ONCE):
         with transaction.atomic():
             versions.lock(workspace.id)
-            locked = lock_chats(workspace.id, members[start : start + TURNS_AT_ONCE])
+            locked = lock_chats(workspace.id, some)
             relabel(workspace.id, locked, adding=workflow.id)
             versions.bump(workspace.id)
     return workflow

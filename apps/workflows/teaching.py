@@ -98,7 +98,7 @@ def _decided(
     """Of each chat, the message that is most like the workflow: the decision was about that."""
     latest = Decision.objects.filter(workflow_id__any=list(written)).order_by("-id")
     decisions = list(latest.values_list("workflow_id", "belongs", "session_id")[:MOST_DECISIONS])
-    sessions = chats(workspace_id).filter(id__any=[each[2] for each in decisions])
+    sessions = chats(workspace_id).filter(id__any=[chat for _, _, chat in decisions])
     rows: dict[UUID, Vectors] = {}
     for batch in vectors.batches(sessions.only(*vectors.NEEDED)):
         rows |= vectors.read_and_store(model, workspace_id, batch)

@@ -19,6 +19,7 @@ from apps.accounts.models import Workspace
 from apps.core.jobs import ticker
 from apps.core.locks import alone
 from apps.core.paging import keyset_page
+from apps.core.subqueries import sql_of
 from apps.traces.finishing import when_finished
 from apps.traces.locks import TURNS_AT_ONCE
 from apps.traces.models import Session, Turn
@@ -45,7 +46,7 @@ def _in_use() -> QuerySet[Workspace]:
 
 @when_finished
 def queue_turns(workspace_id: UUID, turn_ids: list[int]) -> None:
-    source, parameters = _in_use().filter(id=workspace_id).values("id").query.sql_with_params()
+    source, parameters = sql_of(_in_use().filter(id=workspace_id).values("id"))
     with connection.cursor() as cursor:
         cursor.execute(
             f"""INSERT INTO {Unfiled._meta.db_table} (turn_id, workspace_id)
@@ -116,9 +117,13 @@ class Batch:
 def _file_new(workspace_id: UUID) -> bool:
     waiting = Unfiled.objects.filter(workspace=workspace_id).order_by("turn_id")
     ids = list(waiting.values_list("turn_id", flat=True)[:TURNS_AT_ONCE])
-    turns = Turn.objects.filter(id__any=ids).values_list("id", "session_id", "call_count")
+    turns = Turn.objects.filter(id__any=ids).values_list(
+        "id", "session_id", "call_count", named=True
+    )
     seen = set(turns)
-    sessions = chats(workspace_id).filter(id__any=[each[1] for each in seen]).only(*vectors.NEEDED)
+    sessions = (
+        chats(workspace_id).filter(id__any=[each.session_id for each in seen]).only(*vectors.NEEDED)
+    )
     taxonomy, _ = Taxonomy.objects.get_or_create(workspace_id=workspace_id)
     batch = Batch(taxonomy, list(sessions))
     with transaction.atomic():
@@ -126,8 +131,8 @@ def _file_new(workspace_id: UUID) -> bool:
         refiled = batch.write()
         # A turn that got a span meanwhile stays in the queue, to be read again.
         now = set(turns.all())
-        waiting.filter(turn_id__any=set(ids) - {each[0] for each in now - seen}).delete()
-        if (filed := sorted(each[0] for each in now & seen)) or refiled:
+        waiting.filter(turn_id__any=set(ids) - {each.id for each in now - seen}).delete()
+        if (filed := sorted(each.id for each in now & seen)) or refiled:
             for listener in events.when_filed:
                 listener(workspace_id, filed, refiled)
     return len(ids) == TURNS_AT_ONCE

@@ -219,7 +219,8 @@ def _message(given: dict[str, Any], role: str) -> list[Said]:
         else:
             texts.append(f"[{as_text(kind)[:40]}]")
     said.text = "\n".join(filter(None, texts))
-    return results + [said] * bool(said.text or said.reasoning or said.tool_calls or not results)
+    is_empty = not (said.text or said.reasoning or said.tool_calls)
+    return results if results and is_empty else [*results, said]
 
 
 def _parts(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
