@@ -10,7 +10,8 @@ from apps.accounts.api_access import KeyAuth
 from apps.accounts.models import Capability
 from apps.agent_api import api as agent_api
 from apps.benchmarks import api as benchmarks
-from apps.core.api import Renderer, StorableJsonParser, explain, handle_errors
+from apps.core.api import Renderer, StorableJsonParser
+from apps.core.api_errors import explain, handle_errors
 from apps.datasets import api as datasets
 from apps.feedback import api as feedback
 from apps.feedback.api.feedback import intake as feedback_intake

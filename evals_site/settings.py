@@ -143,7 +143,12 @@ _cache: dict[str, object] = {"BACKEND": "django.core.cache.backends.db.DatabaseC
 CACHES = {
     # A full cache drops entries at random, and these count failed sign-ins.
     "default": _cache | {"LOCATION": "core_cache", "OPTIONS": {"MAX_ENTRIES": 1_000_000}},
-    "figures": _cache | {"LOCATION": "core_figures", "OPTIONS": {"MAX_ENTRIES": 5000}},
+    "figures": {
+        **_cache,
+        "LOCATION": "core_figures",
+        "KEY_PREFIX": RELEASE,  # Another release may keep a figure in another shape.
+        "OPTIONS": {"MAX_ENTRIES": 5000},
+    },
 }
 
 CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS = broker_at(

@@ -1,9 +1,7 @@
 """The one place that says who may do what."""
 
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from secrets import compare_digest
-from typing import Any
 from uuid import UUID
 
 from django.db.models import BooleanField, Model
@@ -31,9 +29,9 @@ EVALS_IS_ON = RawSQL(
 )
 _WORKSPACES = Select(
     {"w": Workspace},
-    f"""w.id IN (SELECT workspace_id FROM {Membership.workspaces.through._meta.db_table}
+    more=f"""w.id IN (SELECT workspace_id FROM {Membership.workspaces.through._meta.db_table}
         WHERE membership_id = %s)""",
-    f"""FROM {Workspace._meta.db_table} w WHERE organization_id = %s
+    rest=f"""FROM {Workspace._meta.db_table} w WHERE organization_id = %s
         AND id IS DISTINCT FROM (SELECT removed_sample_id FROM {Deployment._meta.db_table})
         ORDER BY is_sample, id""",
 )
@@ -152,15 +150,17 @@ def actor_for(
     return Actor(membership, frozenset(capabilities), workspaces, evals_is_on, key)
 
 
-def _members(joined: str, **more: type[ApiKey]) -> Select:
+def _members(where: str, **more: type[ApiKey]) -> Select:
+    """A membership, its user, role and organization, `more`, and whether Evals is on."""
     models: dict[str, type[Model]] = {"m": Membership, "u": User, "r": Role, "o": Organization}
     models |= more
     tables = ", ".join(f"{each._meta.db_table} {alias}" for alias, each in models.items())
     return Select(
         models,
-        EVALS_IS_ON.sql,
-        f"""FROM {tables} WHERE u.id = m.user_id AND r.id = m.role_id AND o.id = m.organization_id
-            AND {joined} ORDER BY m.id""",
+        more=EVALS_IS_ON.sql,
+        rest=f"""FROM {tables}
+            WHERE u.id = m.user_id AND r.id = m.role_id AND o.id = m.organization_id
+            AND {where} ORDER BY m.id""",
     )
 
 
@@ -175,22 +175,25 @@ _OF_KEY = _members(
 )
 
 
-def _actors(rows: Iterable[Sequence[Any]]) -> Iterator[Actor]:
-    for membership, user, role, organization, *keys, is_on in rows:
-        membership.user, membership.role, membership.organization = user, role, organization
-        for key in keys:
-            key.membership = membership
-        yield actor_for(membership, *keys, evals_is_on=is_on)
+def _linked(
+    membership: Membership, user: User, role: Role, organization: Organization
+) -> Membership:
+    membership.user, membership.role, membership.organization = user, role, organization
+    return membership
 
 
 def actors_of(user: User, *, workspace_slug: str | None = None) -> list[Actor]:
     """The person in each of their organizations, or in the one that holds a workspace."""
-    return list(_actors(_OF_USER(user.id, workspace_slug, workspace_slug)))
+    rows = _OF_USER(user.id, workspace_slug, workspace_slug)
+    return [actor_for(_linked(*member), evals_is_on=is_on) for *member, is_on in rows]
 
 
 def actor_of_key(token: str) -> Actor | None:
     parts = token.split("_")
     if len(parts) != 3 or not parts[1].isalnum():
         return None
-    genuine = (row for row in _OF_KEY(parts[1]) if compare_digest(row[-2].digest, digest(token)))
-    return next(_actors(genuine), None)
+    for *member, key, is_on in _OF_KEY(parts[1]):
+        if compare_digest(key.digest, digest(token)):
+            key.membership = _linked(*member)
+            return actor_for(key.membership, key, evals_is_on=is_on)
+    return None

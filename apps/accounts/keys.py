@@ -98,18 +98,18 @@ def keys_managed_by(actor: Actor) -> QuerySet[ApiKey]:
 def note_use(actor: Actor, *, counts: bool) -> float | None:
     """Counts a request in this minute's window. Over the limit, it gives the seconds to wait."""
     assert actor.key
-    rate = f"{actor.key.kind}_key_rate"
+    rate, now = f"{actor.key.kind}_key_rate", timezone.now()
     with connection.cursor() as cursor:
         # A count lost in a crash is harmless, so this commit does not wait for the disk.
         cursor.execute(
             f"""UPDATE {ApiKey._meta.db_table} SET last_used_at = greatest(last_used_at, %(now)s),
-                    uses = %(counts)s + uses * (last_used_at >= date_trunc('minute',
-                        %(now)s) IS TRUE)::int
+                    uses = %(counts)s + CASE
+                        WHEN last_used_at >= date_trunc('minute', %(now)s) THEN uses ELSE 0 END
                 WHERE id = %(key)s
                 RETURNING uses, (SELECT {rate} FROM {Deployment._meta.db_table}),
                     (SELECT refuses_overruns FROM {Deployment._meta.db_table}),
                     set_config('synchronous_commit', 'off', true)""",
-            {"key": actor.key.id, "counts": int(counts), "now": (now := timezone.now())},
+            {"key": actor.key.id, "counts": int(counts), "now": now},
         )
         uses, limit, refuses, _ = cursor.fetchone() or (0, 0, False, "")
     if not counts or uses <= limit:

@@ -74,6 +74,7 @@ def change(*, actor: Actor, thing: Deployment | Organization | Workspace, **valu
     audit.record(
         actor, f"{kind}.changed", getattr(thing, "name", "Switches"), before=before, after=values
     )
+    # Other organizations see in their own logs what the deployment's administrator did to them.
     others = Organization.objects.exclude(id=actor.organization.id)
     affected = others if isinstance(thing, Deployment) else others.filter(id=thing.id)
     if differing := {name: value for name, value in values.items() if before[name] != value}:

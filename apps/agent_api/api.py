@@ -31,7 +31,8 @@ from apps.agent_api.results import bring_up_to_date, settled
 from apps.agent_api.types import Kind
 from apps.agents.catalogue import agents
 from apps.agents.models import Agent
-from apps.core.api import FILE, explain
+from apps.core.api import FILE
+from apps.core.api_errors import explain
 from apps.core.paging import keyset_page
 from apps.core.spreadsheets import download, line_chunks
 from apps.core.text import as_text, storable

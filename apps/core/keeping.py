@@ -18,7 +18,7 @@ WORTH_KEEPING_SECONDS = 0.05
 LONG_SECONDS = 7 * 86_400
 # So that no more than this share of the time goes on working out one figure again.
 LIVE_SHARE = 1 / 50
-LONGEST_BRIEFLY = 60
+BRIEF_SECONDS = 60  # At most.
 
 
 def kept(state: object, work_out: Callable[[], T]) -> T:
@@ -28,7 +28,7 @@ def kept(state: object, work_out: Callable[[], T]) -> T:
 
 def kept_briefly(state: object, work_out: Callable[[], T]) -> T:
     """For a result that drifts as work arrives, and may be some seconds old."""
-    return _kept(state, work_out, lambda took: min(took / LIVE_SHARE, LONGEST_BRIEFLY))
+    return _kept(state, work_out, lambda took: min(took / LIVE_SHARE, BRIEF_SECONDS))
 
 
 def delete_expired() -> None:
@@ -40,7 +40,7 @@ def delete_expired() -> None:
 
 def _kept(state: object, work_out: Callable[[], T], life: Callable[[float], float]) -> T:
     cache, key = caches["figures"], hashlib.sha256(repr(state).encode()).hexdigest()
-    found: list[T] | None = cache.get(key)
+    found: list[T] | None = cache.get(key)  # In a list, so that a result may be None.
     if found is None:
         began = time.monotonic()
         found = [work_out()]

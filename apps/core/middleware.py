@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from apps.core.api import API_PATHS, api_refusal
+from apps.core.api_errors import API_PATHS, api_refusal
 from apps.core.jobs import live_workers
 from apps.core.logs import Handler
 

@@ -11,10 +11,14 @@ from django.db.models import Model
 class Select:
     """Each row is an instance of each model, by its table's alias, and then the `more` columns.
 
-    The models may have no field that Django converts in Python, such as JSON.
+    `rest` is the statement from its FROM on.
     """
 
-    def __init__(self, models: dict[str, type[Model]], more: str, rest: str) -> None:
+    def __init__(self, models: dict[str, type[Model]], *, more: str, rest: str) -> None:
+        for model in models.values():
+            for field in model._meta.concrete_fields:
+                if hasattr(field, "from_db_value"):  # JSON, for one, would come back as text.
+                    raise TypeError(f"Only the ORM can read {field}.")
         self.fields = [(each, each._meta.concrete_fields) for each in models.values()]
         columns = (
             f'{alias}."{field.column}"'

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 
 from apps.core import disk
-from apps.core.api import API_PATHS, api_refusal
+from apps.core.api_errors import API_PATHS, api_refusal
 from apps.core.jobs import live_workers
 from apps.core.logs import request_id
 

@@ -9,7 +9,7 @@ from apps.accounts.access import WorkspaceRequest, checks_own_secret, workspace_
 from apps.accounts.api_access import require_key
 from apps.accounts.models import Capability
 from apps.core import metrics
-from apps.core.api import explain
+from apps.core.api_errors import explain
 from apps.core.errors import ApiError, RateLimitedError
 from apps.overview.status import Status
 

@@ -6,10 +6,10 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError
 
+from apps.core.commands import OperatorCommand
 from apps.core.text import counted
 from evals_site.backups import archive, database
 from evals_site.launcher import data_folder
-from evals_site.management.base import OperatorCommand
 
 
 class Command(OperatorCommand):

@@ -8,9 +8,9 @@ from django.urls import reverse
 
 from apps.accounts.services import setup_token
 from apps.core import deployment
+from apps.core.commands import OperatorCommand
 from apps.core.jobs import forget_local_workers
 from evals_site.backups import archive
-from evals_site.management.base import OperatorCommand
 
 
 class Command(OperatorCommand):

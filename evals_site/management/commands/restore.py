@@ -10,12 +10,12 @@ from django.db import connection
 from apps.accounts.models import User
 from apps.agents.models import Agent, Provider
 from apps.core import deployment
+from apps.core.commands import OperatorCommand
 from apps.core.jobs import live_workers
 from apps.core.secrets import is_readable
 from apps.core.text import counted
 from apps.monitors.models import Monitor
 from evals_site.backups import archive, database
-from evals_site.management.base import OperatorCommand
 
 
 class Command(OperatorCommand):

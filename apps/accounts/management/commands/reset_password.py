@@ -4,15 +4,15 @@ from typing import Any
 from allauth.account.adapter import get_adapter
 from allauth.account.forms import default_token_generator
 from allauth.account.utils import user_pk_to_url_str
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 
 from apps.accounts import audit
 from apps.accounts.models import User
+from apps.core.commands import OperatorCommand
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Prints a link at which someone chooses a new password. It needs no mail server."
-    requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("email")
