@@ -22,6 +22,7 @@ from apps.datasets import (
     services,
     tagging,
 )
+from apps.datasets.metadata import with_metadata
 from apps.datasets.models import Dataset
 from apps.datasets.schemas import DatasetOut, DatasetRow, ItemOut, VersionOut
 from apps.traces.reach import Reach
@@ -54,7 +55,7 @@ def list_items(
     """A search reads 10,000 tasks a request, so a short or empty page may not be the last."""
     dataset = _dataset(request, dataset_id)
     tasks = selectors.tasks_at(dataset, query.version)
-    wanted = selectors.mentioning(query.query) & selectors.with_metadata(query.metadata)
+    wanted = selectors.mentioning(query.query) & with_metadata(query.metadata)
     page = selectors.page_of(
         tasks, wanted, cursor=query.cursor, limit=query.limit, scope=dataset.id
     )
@@ -71,15 +72,14 @@ def diff_dataset(
     request: ApiRequest, dataset_id: UUID, query: Query[schemas.DiffQuery]
 ) -> schemas.Diff:
     difference = history.difference(_dataset(request, dataset_id), query.old, query.new)
-    pairs = difference.pairs(after=int(query.cursor or 0), limit=query.limit + 1)
-    last = next(filter(None, pairs[query.limit - 1])) if len(pairs) > query.limit else None
+    pairs, last = difference.page(after=int(query.cursor or 0), limit=query.limit)
     return schemas.Diff(
         **vars(difference.counts()),
         items=[
             schemas.ItemChange(before=old and ItemOut.of(old), after=new and ItemOut.of(new))
-            for old, new in pairs[: query.limit]
+            for old, new in pairs
         ],
-        next_cursor=str(last.position) if last else None,
+        next_cursor=str(last) if last else None,
     )
 
 

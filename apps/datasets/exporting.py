@@ -16,9 +16,9 @@ from apps.core.stored_files import open_stored
 from apps.core.text import as_text
 from apps.core.uploads import CHUNK
 from apps.datasets import selectors
-from apps.datasets.content import FILE_SIDES
 from apps.datasets.files import own_format
 from apps.datasets.files.columns import CONTEXT_NAMES
+from apps.datasets.metadata import metadata_keys
 from apps.datasets.models import Dataset, RevisionQuerySet
 from apps.engine.questions import Question
 
@@ -26,7 +26,7 @@ Chunks = Iterator[str] | Iterator[bytes]
 
 
 def _csv(tasks: RevisionQuerySet, workspace_id: UUID) -> Chunks:
-    keys = own_format.metadata_columns(selectors.metadata_keys(tasks))
+    keys = own_format.metadata_columns(metadata_keys(tasks))
     header = [
         "prompt",
         "golden",
@@ -66,12 +66,8 @@ def _zip(tasks: RevisionQuerySet, workspace_id: UUID) -> Iterator[bytes]:
             with archive.open("manifest.jsonl", "w", force_zip64=True) as manifest:
                 manifest.writelines(chunk.encode() for chunk in _jsonl(tasks, workspace_id))
             with_files = selectors.walk(tasks.exclude(input_files=[], expected_files=[]))
-            for file_id in {
-                f["id"]
-                for _, task in with_files
-                for side in FILE_SIDES
-                for f in getattr(task, side)
-            }:
+            files = (f for _, task in with_files for f in (*task.input_files, *task.expected_files))
+            for file_id in {file["id"] for file in files}:
                 with (
                     open_stored(workspace_id, file_id) as file,
                     archive.open(f"{own_format.FOLDER}/{file_id}", "w") as member,

@@ -12,8 +12,8 @@ from apps.datasets.content import TaskContent
 from apps.datasets.files.cells import message_in
 from apps.datasets.files.columns import ColumnChoice
 from apps.datasets.files.tables import RowError
-from apps.datasets.importing import Preview
 from apps.datasets.models import Dataset, Revision
+from apps.datasets.previewing import Preview
 from apps.workflows.models import Workflow
 
 

@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Q
 from django.http import Http404
 
 from apps.accounts.models import User
 from apps.core.keeping import kept
+from apps.core.subqueries import select_from
 from apps.datasets import drafts, selectors, services
 from apps.datasets.content import same_content
 from apps.datasets.drafts import REVISIONS
@@ -75,33 +76,27 @@ class Difference:
         )
 
     def _added_and_changed(self, old: int, new: int) -> tuple[int, int]:
-        source, parameters = self._revisions_only_in(new, old).query.sql_with_params()
-        with connection.cursor() as cursor:
-            cursor.execute(
-                f"""SELECT count(*) - count(twin.id),
-                        count(twin.id) FILTER (WHERE NOT ({same_content("twin", "task")}))
-                    FROM ({source}) task LEFT JOIN {REVISIONS} twin ON {IS_TWIN.format("task")}""",
-                [*parameters, old, old],
-            )
-            added, changed = cursor.fetchone()
+        query = f"""SELECT count(*) - count(twin.id),
+                count(twin.id) FILTER (WHERE NOT ({same_content("twin", "task")}))
+            FROM result task LEFT JOIN {REVISIONS} twin ON {IS_TWIN.format("task")}"""
+        ((added, changed),) = select_from(self._revisions_only_in(new, old), query, old, old)
         return added, changed
 
     def criteria(self, number: int) -> list[dict[str, Any]]:
         saved = self._saved.get(number)
         return saved.criteria if saved else self.dataset.draft_criteria if number else []
 
-    def pairs(self, *, after: int, limit: int) -> list[Pair]:
-        """Each differing task as it was and as it is, from beyond a position."""
-        old, new = (
-            {
-                task.position: task
-                for task in self._only_in(*numbers)
-                .filter(position__gt=after)
-                .order_by("position")[:limit]
-            }
-            for numbers in ((self.old, self.new), (self.new, self.old))
-        )
-        return [(old.get(at), new.get(at)) for at in sorted(old.keys() | new.keys())[:limit]]
+    def page(self, *, after: int, limit: int) -> tuple[list[Pair], int | None]:
+        """Each differing task as it was and as it is, and the `after` of the next page."""
+
+        def by_position(number: int, other: int) -> dict[int, Revision]:
+            tasks = self._only_in(number, other).filter(position__gt=after).order_by("position")
+            return {task.position: task for task in tasks[: limit + 1]}
+
+        old, new = by_position(self.old, self.new), by_position(self.new, self.old)
+        positions = sorted(old.keys() | new.keys())
+        pairs = [(old.get(at), new.get(at)) for at in positions[:limit]]
+        return pairs, positions[limit - 1] if len(positions) > limit else None
 
 
 def difference(dataset: Dataset, old: int | None, new: int | None) -> Difference:

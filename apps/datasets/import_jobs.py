@@ -37,36 +37,37 @@ def import_upload(
 
 
 def summary_of(imported: Imported) -> str:
-    skipped = f" Skipped {counted(imported.skipped_rows, 'bad row')}." * bool(imported.skipped_rows)
-    return f"Imported {counted(imported.rows, 'task')} into the draft.{skipped}"
+    summary = f"Imported {counted(imported.rows, 'task')} into the draft."
+    if imported.skipped_rows:
+        summary += f" Skipped {counted(imported.skipped_rows, 'bad row')}."
+    return summary
 
 
 def start_import(
     *, workspace: Workspace, user: User, upload: Upload, given: ImportIn, back: str = ""
 ) -> Operation:
     """`back` is the page to return to if the file is refused."""
-    title, arguments = (
-        f"Import {upload.name}",
-        {"given": given.model_dump(mode="json"), "back": back},
-    )
     return operations.start_operation(
-        "datasets.import", title, workspace_id=workspace.id, user_id=user.id, **arguments
+        "datasets.import",
+        f"Import {upload.name}",
+        workspace_id=workspace.id,
+        user_id=user.id,
+        given=given.model_dump(mode="json"),
+        back=back,
     )
 
 
 def perform_import(work: Operation) -> None:
-    given, workspace = (
-        ImportIn(**work.arguments["given"]),
-        Workspace.objects.get(id=work.workspace_id),
-    )
-    operations.report(work, operations.Progress(0, 100, path=work.arguments["back"]))
-    if not (upload := Upload.objects.filter(id=given.upload_id).first()):
-        raise ValidationError("The uploaded file is gone. Upload it again.")
+    given = ImportIn(**work.arguments["given"])
+    workspace = Workspace.objects.get(id=work.workspace_id)
 
     def report(share: float) -> None:
-        operations.report(
-            work, operations.Progress(int(95 * share), 100, path=work.arguments["back"])
-        )
+        progress = operations.Progress(int(95 * share), 100, path=work.arguments["back"])
+        operations.report(work, progress)
+
+    report(0)
+    if not (upload := Upload.objects.filter(id=given.upload_id).first()):
+        raise ValidationError("The uploaded file is gone. Upload it again.")
 
     # It ends in the same commit as the tasks, so that a crash cannot import them twice.
     with transaction.atomic():

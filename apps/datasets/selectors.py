@@ -1,26 +1,16 @@
 import hashlib
 import json
-import random
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from uuid import UUID
 
-from django.db import connection
 from django.db.models import (
-    Count,
-    Func,
     OuterRef,
     Q,
     QuerySet,
     Subquery,
-    TextField,
-    Value,
 )
-from django.db.models.functions import Coalesce
-from django.db.models.lookups import In
 from django.http import Http404
 from django.shortcuts import get_object_or_404
 
@@ -30,10 +20,8 @@ from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset, Revision, RevisionQuerySet, Version
 
 WALKED_AT_ONCE = 200
-SAMPLED = 300
 # An index of the tasks' words would slow every import, so a request reads only so many.
 READ_AT_ONCE = 10_000
-SAMPLED_FOR_VALUES = 2000
 
 
 def datasets(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet[Dataset]:
@@ -60,13 +48,11 @@ def get_task(workspaces: Workspace | Iterable[Workspace], task_id: UUID) -> Revi
     raise Http404("No such task.")
 
 
-def mentioning(words: str, prefix: str = "") -> Q:
+def mentioning(words: str) -> Q:
     """Tasks whose prompt, expected answer or metadata holds every word."""
     found = Q()
     for word in words.split()[:20]:
-        places = (
-            (f"{prefix}{field}__icontains", word) for field in ("prompt", "golden", "metadata")
-        )
+        places = ((f"{field}__icontains", word) for field in ("prompt", "golden", "metadata"))
         found &= Q(*places, _connector=Q.OR)
     return found
 
@@ -78,11 +64,11 @@ def page_of(
     # By position alone, so that a task edited during a walk is not met twice.
     paged = partial(keyset_page, order=["position"], scope=scope)
     if wanted and (ahead := paged(tasks, cursor=cursor, limit=1).items):
-        positions = tasks.order_by("position").values_list("position", flat=True)
-        for last in positions.filter(position__gte=ahead[0].position)[READ_AT_ONCE - 1 :][:1]:
+        rest = tasks.filter(position__gte=ahead[0].position).order_by("position")
+        if last := rest.values_list("position", flat=True)[READ_AT_ONCE - 1 :].first():
             page = paged(tasks.filter(wanted, position__lte=last), cursor=cursor, limit=limit)
-            beyond = paged(tasks.filter(position__gte=last), limit=1).next_cursor
-            return Page(page.items, page.next_cursor or beyond)
+            cursor_at_last = paged(tasks.filter(position__gte=last), limit=1).next_cursor
+            return Page(page.items, page.next_cursor or cursor_at_last)
     return paged(tasks.filter(wanted), cursor=cursor, limit=limit)
 
 
@@ -133,11 +119,9 @@ def retired_in_draft(dataset: Dataset) -> RevisionQuerySet:
 
 def tasks_at(dataset: Dataset, version: int | None) -> RevisionQuerySet:
     """With no version, the draft."""
-    return (
-        get_object_or_404(dataset.versions, number=version).tasks()
-        if version
-        else draft_tasks(dataset)
-    )
+    if version:
+        return get_object_or_404(dataset.versions, number=version).tasks()
+    return draft_tasks(dataset)
 
 
 def size_at(dataset: Dataset, version: int | None) -> int:
@@ -155,63 +139,7 @@ def walk(tasks: RevisionQuerySet) -> Iterator[tuple[UUID, TaskContent]]:
         yield from ((task_id, TaskContent(*content)) for _, task_id, *content in batch)
 
 
-def metadata_value(key: str, prefix: str = "") -> Func:
-    """As text. Django's own key lookups would read `a__b` as a path and `0` as an index."""
-    return Func(
-        f"{prefix}metadata",
-        Value(key),
-        function="jsonb_extract_path_text",
-        output_field=TextField(),
-    )
-
-
-def with_metadata(conditions: Iterable[str], prefix: str = "") -> Q:
-    """Each is `key=value`, or `key=` for none. A key's values are alternatives."""
-    wanted: dict[str, list[str]] = defaultdict(list)
-    for condition in islice(conditions, 20):
-        key, _, value = condition.partition("=")
-        wanted[key].append(value)
-    return Q(
-        *(
-            In(Coalesce(metadata_value(key, prefix), Value(""), output_field=TextField()), values)
-            for key, values in wanted.items()
-        )
-    )
-
-
-def metadata_keys(tasks: QuerySet[Revision]) -> list[str]:
-    """The commonest first."""
-    source, parameters = tasks.values("metadata").query.sql_with_params()
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""SELECT key FROM ({source}) tasks, jsonb_object_keys(metadata) key
-                GROUP BY key ORDER BY count(*) DESC, key LIMIT 200""",
-            parameters,
-        )
-        return [row[0] for row in cursor.fetchall()]
-
-
-def sampled_keys(tasks: RevisionQuerySet) -> list[str]:
-    """Of the first and the last tasks, which is quick at any size."""
-    ends = (tasks.order_by(order)[:SAMPLED] for order in ("position", "-position"))
-    return list(dict.fromkeys(key for end in ends for key in metadata_keys(end)))
-
-
 def span_of(tasks: RevisionQuerySet) -> tuple[int, int]:
     """The first position and the last. On old statistics, MIN and MAX would read every task."""
     positions = tasks.values_list("position", flat=True)
     return positions.earliest("position"), positions.latest("position")
-
-
-def sample_of(tasks: RevisionQuerySet) -> RevisionQuerySet:
-    """From all over, since files are often sorted. The same each time."""
-    first, last = span_of(tasks)
-    positions = random.Random(0).choices(range(first, last + 1), k=SAMPLED_FOR_VALUES)
-    return tasks.filter(position__any=positions)
-
-
-def metadata_values(tasks: RevisionQuerySet, key: str) -> list[tuple[str, int]]:
-    values = tasks.values(
-        value=Coalesce(metadata_value(key), Value(""), output_field=TextField())
-    ).annotate(tasks=Count("*"))
-    return list(values.order_by("-tasks", "value").values_list("value", "tasks")[:50])

@@ -8,8 +8,8 @@ from django.core.exceptions import ValidationError
 from apps.agents.providers import ProviderConfig
 from apps.agents.recorded import RecordedAnswers
 from apps.agents.specs import AgentSpec
+from apps.datasets.metadata import metadata_keys
 from apps.datasets.models import Version
-from apps.datasets.selectors import metadata_keys
 from apps.engine.agents.answers import Answerer
 from apps.engine.agents.preparing import prepare
 

@@ -45,8 +45,10 @@ def usual_baseline(run: Run) -> Run | None:
     """For a comparison that names none: its own, else the pinned run, else the one before."""
     others = selectors.runs(run.workspace).exclude(id=run.id)
     earlier = others.filter(benchmark=run.benchmark_id, number__lt=run.number).order_by("-number")
-    named = filter(None, (run.baseline_run_id, run.benchmark.pinned_run_id))
-    return next((each for id in named for each in others.filter(id=id)), None) or earlier.first()
+    for named in (run.baseline_run_id, run.benchmark.pinned_run_id):
+        if named and (found := others.filter(id=named).first()):
+            return found
+    return earlier.first()
 
 
 @transaction.atomic

@@ -76,9 +76,8 @@ def check_gradable(
     shared = [*version.criteria, *added]
     if added:
         expected_files.check_tasks(version.tasks(), added)
-    for task in (
-        () if shared else version.tasks().filter(criteria=[]).exclude(expected_files=[])[:1]
-    ):
+    with_files = version.tasks().filter(criteria=[]).exclude(expected_files=[])
+    if not shared and (task := next(iter(with_files[:1]), None)):
         raise ValidationError(
             f"In {version.dataset.name}, the task “{excerpt(task.prompt)}” has expected files and "
             "no criterion to grade it by. Add an agent judge or a Python criterion."
@@ -91,7 +90,8 @@ def check_gradable(
             check_may_run(new, version.dataset.name)
             allowed_kinds.update(each["kind"] for each in new)
         is_fallback = not shared and not group["criteria"]
-        without_criteria += group["tasks"] * is_fallback
+        if is_fallback:
+            without_criteria += group["tasks"]
         for criterion in criteria:
             if isinstance(criterion, Judge):
                 if not (criterion.model or judge_model):

@@ -9,10 +9,9 @@ from django.core.exceptions import ValidationError
 from django.db.models import Avg, TextField
 from django.db.models.functions import Cast, Length
 from django.http import Http404
-from django.utils import timezone
 
 from apps.accounts.models import Workspace
-from apps.agents.prices import PriceBook, Usage, vendor_of
+from apps.agents.prices import PriceBook, Usage
 from apps.agents.providers import find_model, providers_of
 from apps.agents.specs import AgentSpec
 from apps.benchmarks.axes import Choices
@@ -22,6 +21,7 @@ from apps.core.templatetags.formats import money
 from apps.core.text import counted
 from apps.datasets import selectors
 from apps.datasets.models import Version
+from apps.engine.spending.worst_case import rates_of
 from apps.grading.definitions import parse_definitions
 from apps.grading.llm_judge import PROMPT
 from apps.grading.statistics.intervals import detectable_difference
@@ -49,8 +49,9 @@ class Estimate:
 
     def __str__(self) -> str:
         judges = f" and {self.judge_calls:,} to judges" if self.judge_calls else ""
-        cost = f", {'at least' if self.is_least else 'about'} {money(self.cost)}"
-        calls = f"{counted(self.agent_calls, 'model call')}{judges}{cost * (self.cost is not None)}"
+        calls = f"{counted(self.agent_calls, 'model call')}{judges}"
+        if self.cost is not None:
+            calls += f", {'at least' if self.is_least else 'about'} {money(self.cost)}"
         unpriced = f" No price is known for {', '.join(self.unpriced)}." if self.unpriced else ""
         return f"Estimate: {calls}.{unpriced}"
 
@@ -91,8 +92,7 @@ def estimate(*, workspace: Workspace, design: Design, repeats: int) -> Estimate:
     prices = PriceBook.of(workspace.organization_id)
     for (name, usage), count in calls.items():
         try:
-            model = find_model(providers, name)
-            rates = prices.rates(vendor_of(model.provider), [model.name], timezone.now())
+            rates = rates_of(find_model(providers, name), prices)
         except ValidationError:
             rates = None
         if rates:

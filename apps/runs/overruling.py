@@ -33,7 +33,7 @@ def overrule(*, actor: Actor, run: Run, grade_id: int, passed: bool, reason: str
         )
     record.author, record.reason = actor.user, reason
     record.save()
-    _regrade(actor, "grade.overruled", run, grade, Verdict.of(passed, reason))
+    _set_verdict(actor, "grade.overruled", run, grade, Verdict.of(passed, reason))
     return grade.attempt
 
 
@@ -43,7 +43,7 @@ def undo(*, actor: Actor, run: Run, grade_id: int) -> Attempt:
     if record := getattr(grade, "overrule", None):
         original = Verdict(record.original_score, record.original_passed, grade.reason)
         record.delete()
-        _regrade(actor, "grade.restored", run, grade, original)
+        _set_verdict(actor, "grade.restored", run, grade, original)
     return grade.attempt
 
 
@@ -56,7 +56,7 @@ def _locked_grade(run: Run, grade_id: int) -> Grade:
     return grade
 
 
-def _regrade(actor: Actor, action: str, run: Run, grade: Grade, verdict: Verdict) -> None:
+def _set_verdict(actor: Actor, action: str, run: Run, grade: Grade, verdict: Verdict) -> None:
     attempt = grade.attempt
     # Without the reason, which may quote a chat that is later erased.
     change = {"from": OUTCOMES[grade.passed].value, "to": OUTCOMES[verdict.passed].value}

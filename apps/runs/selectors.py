@@ -9,10 +9,12 @@ from django.db.models import Count, Max, Min, Prefetch, Q, QuerySet
 from django.db.models.functions import Coalesce, Left
 
 from apps.accounts.models import Workspace, WorkspaceQuerySet
+from apps.agents.specs import AgentSpec
 from apps.core.api import Schema
 from apps.core.text import excerpt
+from apps.datasets.metadata import with_metadata
 from apps.datasets.models import Revision
-from apps.datasets.selectors import mentioning, with_metadata
+from apps.datasets.selectors import mentioning
 from apps.runs.marks import FILTERS, shown
 from apps.runs.models import Attempt, Grade, Outcome, Run
 from apps.runs.results import Check
@@ -27,6 +29,10 @@ TASK_ORDER = ("task_number", "cell_number")
 def runs(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet[Run]:
     found = Run.objects.within(workspaces).filter(benchmark__archived_at=None)
     return found.select_related("benchmark")
+
+
+def answered_by(attempt: Attempt) -> AgentSpec:
+    return attempt.run.specs[attempt.cell_number // attempt.run.repeats]
 
 
 def bounds(attempts: QuerySet[Attempt], field: str) -> tuple[int, int]:

@@ -4,19 +4,18 @@ from functools import reduce
 from operator import or_
 from typing import Self
 
-from django.db import connection
-from django.db.models import TextField, Value
-from django.db.models.functions import Coalesce
-
 from apps.core.api import Schema
-from apps.datasets.selectors import metadata_value, sampled_keys
+from apps.core.subqueries import select_from
+from apps.datasets.metadata import metadata_value, sampled_keys
 from apps.runs.models import Run
 from apps.runs.pairs import Side
 from apps.runs.results import Counts, Interval
+from apps.runs.samples import Sample
 from apps.runs.sheets import kept_for, sheet_of
-from apps.runs.summary import Sample
 
 MOST_GROUPS = 50
+GROUPS = f"""SELECT value, count(*), count(*) OVER (), array_agg(id) FROM result
+    GROUP BY value ORDER BY count(*) DESC, value LIMIT {MOST_GROUPS}"""
 
 
 class ValueCounts(Counts):
@@ -35,16 +34,13 @@ class Group(Schema):
 
     @property
     def differences(self) -> list[tuple[ValueCounts, float | None]]:
-        base = self.values[0].pass_rate
-        return [
-            (
-                each,
-                None
-                if base is None or each.pass_rate is None or not index
-                else each.pass_rate - base,
-            )
-            for index, each in enumerate(self.values)
-        ]
+        """Each value, with its gain in pass rate over the first."""
+        first, *others = self.values
+        base = first.pass_rate
+        gains = (
+            None if base is None or e.pass_rate is None else e.pass_rate - base for e in others
+        )
+        return [(first, None), *zip(others, gains, strict=True)]
 
 
 class Split(Schema):
@@ -64,15 +60,7 @@ def keys_of(run: Run) -> list[str]:
 def split(run: Run, key: str) -> Split:
     """The largest groups. It gives no verdicts: among many groups, some differ by chance."""
     tasks = reduce(or_, (version.tasks() for version in run.versions.all()))
-    value = Coalesce(metadata_value(key), Value(""), output_field=TextField())
-    source, parameters = tasks.values("id", value=value).query.sql_with_params()
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""SELECT value, count(*), count(*) OVER (), array_agg(id) FROM ({source}) task
-                GROUP BY value ORDER BY count(*) DESC, value LIMIT {MOST_GROUPS}""",
-            parameters,
-        )
-        rows = cursor.fetchall()
+    rows = select_from(tasks.values("id", value=metadata_value(key)), GROUPS)
     # The values themselves are read afresh, since they can be erased.
     state = ("split", key, [row[:2] for row in rows])
     counts = kept_for([run], state, lambda: _counts(run, [row[3] for row in rows]))

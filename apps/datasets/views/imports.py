@@ -12,7 +12,7 @@ from apps.core import uploads
 from apps.core.forms import UploadForm, errors_on, posted
 from apps.core.models import Upload
 from apps.core.pages import go_to, render_page
-from apps.datasets import import_jobs, importing, selectors
+from apps.datasets import import_jobs, previewing, selectors
 from apps.datasets.files.columns import CONTEXT_NAMES, FILE_NAMES, plain
 from apps.datasets.files.promptfoo import is_promptfoo
 from apps.datasets.forms import ImportForm
@@ -50,25 +50,25 @@ def confirm_import(
         with errors_on(form):
             return _import(request, upload, dataset, form)
     with upload.file.open("rb") as file:
-        preview = importing.preview(file, form.choice(), request.workspace.id)
+        preview = previewing.preview(file, form.choice(), request.workspace.id)
     form.offer(preview)
-    chosen = preview.chosen
-    taken = (
-        {plain(each) for each in (chosen.prompt, chosen.golden or "", *CONTEXT_NAMES, *FILE_NAMES)}
-        if chosen
-        else set()
-    )
     context = {
         "form": form,
         "dataset": dataset,
         "unsaved": dataset and selectors.unsaved_changes(dataset),
         "upload": upload,
         "preview": preview,
-        "other_columns": chosen
-        and not is_promptfoo(preview.columns)
-        and [c for c in preview.columns if plain(c) not in taken and c[:1] != "_"],
+        "other_columns": _other_columns(preview),
     }
     return render_page(request, "datasets/confirm_import.html", context, "preview")
+
+
+def _other_columns(preview: previewing.Preview) -> list[str]:
+    """Those that the agent could be given too."""
+    if not (chosen := preview.chosen) or is_promptfoo(preview.columns):
+        return []
+    taken = set(map(plain, (chosen.prompt, chosen.golden or "", *CONTEXT_NAMES, *FILE_NAMES)))
+    return [each for each in preview.columns if plain(each) not in taken and each[:1] != "_"]
 
 
 def _import(

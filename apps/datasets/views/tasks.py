@@ -18,6 +18,7 @@ from apps.core.paging import PAGE_SIZE
 from apps.core.text import counted
 from apps.datasets import bulk_edits, selectors, services
 from apps.datasets.forms import BulkEditForm, TaskForm
+from apps.datasets.metadata import metadata_values, sample_of, sampled_keys, with_metadata
 from apps.datasets.models import Dataset, Revision
 from apps.datasets.views.datasets import frame, get_dataset
 from apps.grading.definitions import parse_definitions
@@ -30,10 +31,10 @@ def task_list(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
     tasks = selectors.tasks_at(dataset, version)
     is_large = selectors.size_at(dataset, version) > selectors.READ_AT_ONCE
     if "values_of" in request.GET:
-        key, among = request.GET["values_of"], selectors.sample_of(tasks) if is_large else tasks
+        key, among = request.GET["values_of"], sample_of(tasks) if is_large else tasks
         values = [
             (value, count, _link(request, [*request.GET.getlist("m"), f"{key}={value}"]))
-            for value, count in selectors.metadata_values(among, key)
+            for value, count in metadata_values(among, key)
         ]
         sampled = is_large and among.count()
         return render(request, "datasets/tasks.html#values", {"values": values, "sampled": sampled})
@@ -49,7 +50,7 @@ def task_list(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
         "shown": shown,
         "is_searching": page.next_cursor and shown < PAGE_SIZE,
         "version": version,
-        "keys": cache(lambda: selectors.sampled_keys(tasks)),
+        "keys": cache(lambda: sampled_keys(tasks)),
         "conditions": [
             (each, _link(request, [other for other in conditions if other != each]))
             for each in conditions
@@ -63,7 +64,7 @@ def task_list(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
 
 def _wanted(request: WorkspaceRequest) -> Q:
     words, conditions = request.GET.get("q", ""), request.GET.getlist("m")
-    return selectors.mentioning(words) & selectors.with_metadata(conditions)
+    return selectors.mentioning(words) & with_metadata(conditions)
 
 
 def _link(request: WorkspaceRequest, conditions: list[str]) -> str:

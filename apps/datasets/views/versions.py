@@ -48,16 +48,14 @@ def changes(request: WorkspaceRequest, dataset_id: UUID) -> HttpResponse:
         query_number(request, name) if name in request.GET else None for name in ("from", "to")
     )
     difference = history.difference(dataset, *numbers)
-    pairs = difference.pairs(after=query_number(request, "after"), limit=PAGE_SIZE + 1)
-    shown = [(old, new, _fields(old, new)) for old, new in pairs[:PAGE_SIZE]]
+    pairs, next_after = difference.page(after=query_number(request, "after"), limit=PAGE_SIZE)
+    shown = [(old, new, _fields(old, new)) for old, new in pairs]
     context = {
         "difference": difference,
         "counts": difference.counts(),
         "numbers": range(dataset.draft_version, -1, -1),
         "pairs": shown,
-        "next_after": next(filter(None, pairs[PAGE_SIZE - 1])).position
-        if len(pairs) > PAGE_SIZE
-        else None,
+        "next_after": next_after,
         "criteria_before": parse_definitions(difference.criteria(difference.old)),
         "criteria_after": parse_definitions(difference.criteria(difference.new)),
     }

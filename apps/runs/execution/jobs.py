@@ -3,23 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, NamedTuple
 from uuid import UUID
 
 from apps.agents.recorded import RecordedAnswers
 from apps.agents.specs import AgentSpec
-from apps.core.messages import Message, ToolCall
+from apps.core.messages import ToolCall
 from apps.core.stored_files import FileRef
 from apps.engine.agents.answers import Answer, Answerer
 from apps.engine.failures import CallError, Cause
-from apps.engine.files import TaskFiles
 from apps.engine.questions import Question
 from apps.engine.recording import Recording
 from apps.engine.sandbox.api import SandboxError
 from apps.engine.spending.teller import CapReachedError
 from apps.grading.definitions import Definition, Judge
 from apps.grading.grader import Grader
-from apps.grading.verdicts import Evidence, Verdict, combine
+from apps.grading.verdicts import Verdict, combine
+from apps.runs.evidence import Task, evidence_of_task
 from apps.runs.models import Outcome, Run
 from apps.traces.spans import sum_known
 
@@ -28,21 +27,6 @@ NO_SPANS = (
     "This criterion needs the endpoint's spans, and none arrived. The endpoint must continue the "
     "trace in the traceparent header, and export to this workspace."
 )
-
-
-class Task(NamedTuple):
-    earlier_messages: list[Message]
-    prompt: str
-    context: dict[str, Any]
-    input_files: list[FileRef]
-    golden: str | None
-    expected_files: list[FileRef]
-    metadata: dict[str, Any]
-    key: str
-
-    @property
-    def messages(self) -> list[Message]:
-        return [*self.earlier_messages, {"role": "user", "content": self.prompt}]
 
 
 @dataclass(slots=True)
@@ -159,15 +143,8 @@ def _recorded(answers: RecordedAnswers, task: Task) -> Answer:
 
 async def _grade(job: Job, run: Run, grader: Grader) -> None:
     task = job.task
-    evidence = Evidence(
-        task.messages,
-        job.answer or "",
-        task.golden,
-        task.context,
-        job.tool_calls or (),
-        task.metadata,
-        TaskFiles(run.workspace_id, task.input_files, task.expected_files, job.output_files or ()),
-        job.passages,
+    evidence = evidence_of_task(
+        run.workspace_id, task, job.answer, job.tool_calls, job.output_files, job.passages
     )
     for revision_id, criterion in job.criteria:
         if revision_id in job.verdicts:

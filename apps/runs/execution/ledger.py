@@ -26,8 +26,9 @@ from apps.grading.verdicts import Verdict
 from apps.runs import services
 from apps.runs.answerers import answerer_for
 from apps.runs.criteria import LATEST_CRITERIA, criteria_for
+from apps.runs.evidence import Task
 from apps.runs.execution.deciding import Decider
-from apps.runs.execution.jobs import Job, Task
+from apps.runs.execution.jobs import Job
 from apps.runs.models import (
     ALONE_FROM,
     BLAMED_FROM,
@@ -106,9 +107,12 @@ class Ledger:
             return wanted
         return max(0, min(wanted, self._left // self._workers - 2 * self.lease.slots))
 
+    def _lacks_answers(self) -> bool:
+        return self.run.attempts.filter(outcome="not_run", is_parked=False, answer=None).exists()
+
     def answerers(self) -> list[Answerer | RecordedAnswers]:
         """None are needed where only grading is left, as the agent may be gone by then."""
-        if not self.run.attempts.filter(outcome="not_run", is_parked=False, answer=None).exists():
+        if not self._lacks_answers():
             return []
         return [
             answerer_for(self.run.workspace_id, each, self.providers) for each in self.run.specs
@@ -266,7 +270,7 @@ class Ledger:
 
     def mark_evaluating(self) -> bool:
         """Says that only judges are left, once no attempt anywhere still waits for an answer."""
-        if self.run.attempts.filter(outcome="not_run", is_parked=False, answer=None).exists():
+        if self._lacks_answers():
             return False
         Run.objects.filter(id=self.run.id, status=Status.RUNNING).update(status=Status.EVALUATING)
         return True
