@@ -10,6 +10,7 @@ from pydantic import Field
 
 from apps.agents.providers import providers_of
 from apps.core.api import Input
+from apps.core.disk import check_room
 from apps.core.jobs import enqueue
 from apps.core.templatetags.formats import money
 from apps.core.text import ERASED
@@ -29,9 +30,9 @@ class Reopening(Input):
     )
 
 
-def _lock(run: Run, options: Reopening, *, is_patient: bool = False) -> None:
+def _lock(run: Run, options: Reopening, *, may_be_going: bool = False) -> None:
     lock_run(run)
-    if not run.finished_at and (run.is_ending or not is_patient):
+    if not run.finished_at and (run.is_ending or not may_be_going):
         raise ValidationError("This run has not ended yet. Wait for it, or stop it first.")
     if options.max_cost_usd is not None:
         caps.set_cap(run, options.max_cost_usd)
@@ -42,6 +43,7 @@ def _lock(run: Run, options: Reopening, *, is_patient: bool = False) -> None:
 
 
 def _reopen(run: Run, *, with_agents: bool = True) -> None:
+    check_room()
     criteria = criteria_in(run.graded_by(), run.judge_model, run.criteria)
     caps.check_priced(
         run, criteria, providers_of(run.workspace.organization), with_agents=with_agents
@@ -49,7 +51,7 @@ def _reopen(run: Run, *, with_agents: bool = True) -> None:
     waiting = run.attempts.filter(outcome=Outcome.NOT_RUN)
     run.parked = waiting.filter(is_parked=True).count()
     run.done = run.done_before = run.total - waiting.count()
-    run.parked_for = run.stop_reason or run.parked_for if run.parked else ""
+    run.parked_for = (run.stop_reason or run.parked_for) if run.parked else ""
     run.seconds_before = run.seconds or 0
     run.resumed_at, run.finished_at = timezone.now(), None
     run.status, run.stop_reason, run.stop_note, run.error = Status.RUNNING, "", "", ""
@@ -70,7 +72,7 @@ def _park_the_rest(run: Run) -> None:
 @transaction.atomic
 def resume(*, run: Run, options: Reopening) -> None:
     """Runs what was not run. A run that is going, or complete, only takes the new cap."""
-    _lock(run, options, is_patient=True)
+    _lock(run, options, may_be_going=True)
     if not run.finished_at or run.done == run.total:
         return
     if run.stop_reason == StopReason.DECIDED:

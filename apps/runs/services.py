@@ -20,6 +20,7 @@ from apps.benchmarks.models import Benchmark
 from apps.benchmarks.selectors import datasets_of
 from apps.benchmarks.services import archive_benchmark
 from apps.core.api import Input
+from apps.core.disk import check_room
 from apps.core.jobs import enqueue
 from apps.datasets import selectors as dataset_selectors
 from apps.datasets.models import Dataset, Revision, Version
@@ -70,6 +71,7 @@ class RunOptions(Input):
 
 @transaction.atomic
 def start_run(*, benchmark: Benchmark, started_by: User | None, options: RunOptions) -> Run:
+    check_room()
     benchmark.refresh_from_db(from_queryset=Benchmark.objects.select_for_update(no_key=True))
     providers = providers_of(benchmark.workspace.organization)
     specs = saved_specs(benchmark.workspace, benchmark.choices)

@@ -4,11 +4,12 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from apps.accounts.actors import actor_for
+from apps.core import disk
 from apps.datasets import services as datasets
 from apps.grading.definitions import parse_definition, parse_definitions
 from apps.overview.erasure import _blank
 from apps.runs import reopening, services
-from apps.runs.models import Grade
+from apps.runs.models import Grade, Run
 from apps.runs.overruling import overrule
 from apps.runs.reopening import Reopening
 from apps.runs.summary import summary_of
@@ -142,3 +143,28 @@ def test_regrade_leaves_an_erased_tasks_score_as_it_was(workspace, models):
     _blank(workspace, dataset.revisions.filter(golden="1"))
     assert counts(again(reopening.regrade, run)) == (2, 0, 0, 0, 0)
     assert Grade.objects.filter(grading_pass=2).count() == 2
+
+
+def test_regrading_a_half_graded_answer_starts_afresh_and_changes_no_outcome(
+    api, workspace, models
+):
+    dataset = make_dataset(workspace, sums(2), [NUMBER, EVEN])
+    run = evaluate(dataset)
+    # As a stop leaves it: "1" has passed its first criterion, and not met the one that it fails.
+    half = run.attempts.filter(revision__golden="1")
+    Grade.objects.get(attempt__in=half, criterion__name="Even").delete()
+    half.update(outcome="not_run", score=None)
+    Run.objects.update(status="STOPPED", stop_reason="user", done=1)
+    assert (counts(again(reopening.regrade, run)), len(models.requests)) == ((1, 1, 0, 0, 0), 2)
+    assert (run.status, half.get().grades.filter(grading_pass=2).count()) == ("COMPLETED", 2)
+    assert api.get(f"/runs/{run.id}/passes")[0]["changedAttempts"] == 0
+
+
+def test_a_full_disk_refuses_a_new_run_and_a_regrade(api, workspace, models, monkeypatch):
+    run = evaluate(make_dataset(workspace, sums(2), [NUMBER]))
+    monkeypatch.setattr(disk, "room", lambda: 0)
+    for path in (f"/benchmarks/{run.benchmark_id}/runs", f"/runs/{run.id}/regrade"):
+        assert api.write(path, {}, 507)["code"] == "DISK_FULL"
+    stored = Run.objects.get()
+    assert (stored.status, stored.grading_pass) == ("COMPLETED", 1)
+    assert set(stored.attempts.values_list("outcome", flat=True)) == {"passed"}
