@@ -27,7 +27,7 @@ from apps.accounts.models import Capability
 from apps.agent_api import job_schemas, jobs, schemas, services, types
 from apps.agent_api.judges import METRICS
 from apps.agent_api.models import AgentDataset
-from apps.agent_api.results import bring_up_to_date, settled
+from apps.agent_api.results import bring_up_to_date, with_results_saved
 from apps.agent_api.types import Kind
 from apps.agents.catalogue import agents
 from apps.agents.models import Agent
@@ -217,7 +217,7 @@ def _version(
         bring_up_to_date(agent, storable(name))
     link = services.get_link(agent, kind, storable(name))
     named = re.fullmatch(r"v(\d{10})", wanted or schemas.version_name(link.dataset.latest_version))
-    for version in link.dataset.versions.filter(number=int(named[1]) if named else 0):
+    if named and (version := link.dataset.versions.filter(number=int(named[1])).first()):
         return link, version
     raise Http404("The dataset has no such version.")
 
@@ -278,12 +278,14 @@ def create_job(request: ApiRequest, agent_id: UUID) -> object:
 def list_jobs(request: ApiRequest, agent_id: UUID) -> object:
     """Newest first."""
     found = jobs.jobs_of(_agent(request, agent_id))
-    return {"evaluation_rounds": [job_schemas.Round.of(settled(job)) for job in found]}
+    return {"evaluation_rounds": [job_schemas.Round.of(with_results_saved(job)) for job in found]}
 
 
 @router.get(JOBS + "/{job_id}/metadata", response=job_schemas.JobMetadata)
 def get_job_metadata(request: ApiRequest, agent_id: UUID, job_id: UUID) -> object:
-    return job_schemas.JobMetadata.of(settled(jobs.get_job(_agent(request, agent_id), job_id)))
+    return job_schemas.JobMetadata.of(
+        with_results_saved(jobs.get_job(_agent(request, agent_id), job_id))
+    )
 
 
 @router.post(JOBS + "/{job_id}/cancel", response=dict[str, Any], auth=WRITER)

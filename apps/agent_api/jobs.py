@@ -78,7 +78,7 @@ def jobs_of(agent: Agent) -> QuerySet[EvaluationJob]:
 
 
 def get_job(agent: Agent, job_id: UUID) -> EvaluationJob:
-    for job in jobs_of(agent).filter(id=job_id):
+    if job := jobs_of(agent).filter(id=job_id).first():
         return job
     raise Http404("The agent has no such evaluation job.")
 

@@ -28,7 +28,7 @@ def results_name(stem: str, unique: UUID) -> str:
     return f"{stem}_{unique}_results"
 
 
-def settled(job: EvaluationJob) -> EvaluationJob:
+def with_results_saved(job: EvaluationJob) -> EvaluationJob:
     """The job, with its results saved if its run has ended. Clients fetch them at once."""
     if job.run.finished_at and not job.has_results:
         _save_once(job)
@@ -38,7 +38,7 @@ def settled(job: EvaluationJob) -> EvaluationJob:
 def bring_up_to_date(agent: Agent, name: str) -> None:
     """For a client that asks for a job's results by a name that it already knows."""
     for job in agent.jobs.filter(results_name=name).exclude(results_saved_at=None):
-        if not settled(job).has_results:
+        if not with_results_saved(job).has_results:
             raise ValidationError("This job is running again. Fetch its results when it ends.")
 
 
@@ -100,6 +100,7 @@ def _row(attempt: Attempt) -> TaskContent:
         golden=task.golden,
         context=task.context,
         metadata=blank | task.metadata | outcome,
+        origin=task.origin,  # So that an erasure finds this copy too.
     )
 
 

@@ -1,7 +1,8 @@
 import hashlib
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
+from io import BufferedIOBase
+from typing import IO, cast
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -34,10 +35,7 @@ class Rows:
 
     def digest(self) -> str:
         self.file.seek(0)
-        digest = hashlib.sha256()
-        while chunk := self.file.read(1024**2):
-            digest.update(chunk)
-        return digest.hexdigest()
+        return hashlib.file_digest(cast(BufferedIOBase, self.file), "sha256").hexdigest()
 
 
 def links_of(agent: Agent, kind: str) -> QuerySet[AgentDataset]:
@@ -47,7 +45,7 @@ def links_of(agent: Agent, kind: str) -> QuerySet[AgentDataset]:
 
 
 def get_link(agent: Agent, kind: str, name: str) -> AgentDataset:
-    for link in links_of(agent, kind).filter(name=name):
+    if link := links_of(agent, kind).filter(name=name).first():
         return link
     raise Http404(f"The agent has no {kind} dataset named “{name}”.")
 
@@ -67,7 +65,7 @@ def create(*, actor: Actor, agent: Agent, kind: str, name: str, rows: Rows) -> A
         raise ValidationError("A dataset's name has 1 to 200 characters, and none of / ? # % \\.")
     lock_agent(agent)
     agent.dataset_links.filter(kind=kind, name=name, dataset__archived_at__isnull=False).delete()
-    for existing in links_of(agent, kind).filter(name=name):
+    if existing := links_of(agent, kind).filter(name=name).first():
         if rows.is_retry and (existing.last_digest, existing.last_version) == (rows.digest(), 1):
             return existing
         raise ApiError(

@@ -4,7 +4,7 @@ from django.db.models import Q
 from django.db.models.functions import Greatest
 
 from apps.agent_api.models import EvaluationJob
-from apps.agent_api.results import settled
+from apps.agent_api.results import with_results_saved
 from apps.core.jobs import ticker
 
 logger = logging.getLogger(__name__)
@@ -17,6 +17,6 @@ def save_results_of_ended_jobs() -> None:
     ended = EvaluationJob.objects.filter(lacking, run__finished_at__isnull=False)
     for job in ended.select_related("run"):
         try:
-            settled(job)
+            with_results_saved(job)
         except Exception:  # One job's trouble must not hold up the others.
             logger.exception("The results of job %s could not be saved", job.id)

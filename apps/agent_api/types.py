@@ -6,7 +6,6 @@ from apps.datasets.content import TaskContent
 from apps.datasets.files.tables import RowError
 
 Kind = Literal["tune", "evaluate"]
-Type = Literal["tuning_set", "evaluation_set", "evaluation_set_prediction", "evaluation_run_result"]
 REQUIRED: dict[str, tuple[str, ...]] = {
     "tuning_set": ("prompt", "reference", "guideline", "knowledge"),
     "evaluation_set": ("prompt", "reference"),

@@ -15,14 +15,15 @@ from apps.core.stored_files import FileRef
 from apps.datasets.models import Revision, RevisionQuerySet
 from apps.engine import loop
 from apps.engine.calls import Patience
-from apps.engine.files import TaskFiles
 from apps.engine.recording import Recording
 from apps.engine.spending.budgets import Payer
 from apps.grading.definitions import OPEN_FILES, Definition, Judge
 from apps.grading.grader import Grader
 from apps.grading.switches import check_may_save
-from apps.grading.verdicts import Evidence, Verdict
+from apps.grading.verdicts import Verdict
+from apps.runs.evidence import evidence_of_task
 from apps.runs.models import Attempt
+from apps.runs.selectors import answered_by
 from apps.traces.models import Source
 from apps.traces.spans import sum_known
 from apps.traces.store import store_own_spans
@@ -97,6 +98,9 @@ def try_criterion(
     try:
         verdicts = loop.submit(grade_all()).result()
     finally:
+        for task, _, calls in work:
+            if task.origin:  # It was copied from a real chat.
+                calls.forget_text()
         spans = [span for *_, calls in work for span in calls.spans]
         store_own_spans(workspace.id, spans, source=Source.JUDGE)
     rows = []
@@ -130,7 +134,7 @@ def _answered(tasks: RevisionQuerySet, sample: str) -> list[tuple[Revision, Answ
 
 def _stored_answer(attempt: Attempt) -> Answer:
     run = attempt.run
-    label = run.specs[attempt.cell_number // run.repeats].label
+    label = answered_by(attempt).label
     origin = f"The answer of {label} in {run.benchmark.name}, run {run.number}"
     calls, files = attempt.tool_calls or (), attempt.output_files or ()
     return Answer(origin, attempt.answer or "", calls, files)
@@ -147,20 +151,8 @@ async def _grade(
         return Verdict.error("This task has expected files: use an agent judge or Python.")
     if task.golden is None and criterion.needs_expected_answer:
         return Verdict.error("This task has no expected answer, which the criterion needs.")
-    files = TaskFiles(
-        calls.workspace_id,
-        input=task.input_files,
-        expected=task.expected_files,
-        output=list(answer.files),
-    )
-    evidence = Evidence(
-        messages=task.messages,
-        answer=answer.text,
-        expected=task.golden,
-        context=task.context,
-        tool_calls=answer.tool_calls,
-        metadata=task.metadata,
-        files=files,
+    evidence = evidence_of_task(
+        calls.workspace_id, task, answer.text, answer.tool_calls, answer.files
     )
     try:
         return await asyncio.wait_for(grader.grade(criterion, evidence, calls), LONGEST_SECONDS)

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -11,7 +12,9 @@ from apps.accounts.actors import actor_for
 from apps.agent_api.judges import default_judge_model
 from apps.agent_api.models import AgentDataset, EvaluationJob
 from apps.agent_api.tasks import save_results_of_ended_jobs
-from apps.datasets.models import Dataset
+from apps.core.text import ERASED
+from apps.datasets.models import Dataset, Revision
+from apps.overview.erasure import erase
 from apps.runs.models import Grade, Run
 from apps.runs.overruling import overrule
 from apps.runs.services import stop_run
@@ -235,3 +238,15 @@ def test_an_overrule_reaches_the_jobs_results(jobs, owner):
     grade = Grade.objects.get(attempt__task_number=1)
     overrule(actor=actor_for(owner), run=run, grade_id=grade.id, passed=False, reason="Luck.")
     assert [row["results"]["equivalence"]["score"] for row in jobs.rows(name)] == [0, 1, 1, 1]
+
+
+@commits
+def test_erasure_reaches_the_copy_of_a_chat_in_a_jobs_results(jobs, workspace, models):
+    models["judge"] = verdict()
+    jobs.upload(ROWS)
+    origin = {"sessionId": str(uuid4()), "traceId": uuid4().hex, "userIds": ["ada"]}
+    Revision.objects.filter(golden="2").update(origin=origin)
+    name = jobs.finish(jobs.start(file=None, evalset_name="set"))["dataset_name"]
+    list(erase(workspace, "ada", blank_tasks=True))
+    erased, kept, *_ = jobs.rows(name)
+    assert (erased["prompt"], erased["response"], kept["prompt"]) == (ERASED, "", "2 + 2?")

@@ -9,6 +9,7 @@ from apps.datasets.content import TaskContent
 from apps.datasets.services import add_task
 from apps.grading.forms import EXAMPLE_CODE
 from apps.runs import trials
+from apps.traces.conversation import exchanges
 from apps.traces.models import Source, Turn
 from tests.support.factories import JUDGE, NUMBER, make_benchmark, make_dataset, make_run, sums
 from tests.support.model_server import Reply, verdict
@@ -132,3 +133,12 @@ def test_an_agent_judge_can_be_tried(pages, dataset, models):
     form = JUDGE | {"kind": "agent_judge", "judge_model": "openai:judge"}
     assert "5 of 5 passed" in pages.post(panel(dataset), form).text
     assert "read_file" in str(models.requests[0].body["tools"])
+
+
+@pytest.mark.parametrize("origin", [None, {"traceId": "1" * 32}])
+def test_a_judges_trace_keeps_no_text_of_a_real_chat(pages, workspace, models, origin):
+    models["judge"] = verdict()
+    dataset = make_dataset(workspace, [TaskContent("I am Ada Quill.", "Hello.", origin=origin)])
+    assert "1 of 1" in pages.post(panel(dataset), JUDGE | {"judge_model": "openai:judge"}).text
+    (traced,) = exchanges(list(Turn.objects.filter(source=Source.JUDGE)))
+    assert ("Ada Quill" in traced.question) == (origin is None)
