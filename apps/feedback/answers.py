@@ -9,6 +9,7 @@ from apps.core.messages import Message
 from apps.feedback.models import AboutAnswer, Rating, Scorecard
 from apps.grading.verdicts import Evidence
 from apps.runs.evidence import evidence_of_attempt
+from apps.runs.selectors import answered_by
 from apps.traces.conversation import Exchange, exchanges
 
 
@@ -38,10 +39,8 @@ def blank_rating(
         workspace=workspace, scorecard=scorecard, version=scorecard.latest, reviewer=reviewer
     )
     if attempt := answer.attempt:
-        run = attempt.run
-        skills = run.specs[attempt.cell_number // run.repeats].skills
-        rating.attempt, rating.answered_at = attempt, run.created_at
-        rating.skill_version = ", ".join(map(str, skills))
+        rating.attempt, rating.answered_at = attempt, attempt.run.created_at
+        rating.skill_version = ", ".join(map(str, answered_by(attempt).skills))
     elif turn := answer.turn:
         rating.turn, rating.answered_at = turn, turn.started_at
         rating.skill_version = turn.skill_version or turn.skill

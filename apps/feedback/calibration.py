@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from django.db.models import F, Q
@@ -15,6 +15,7 @@ from django.db.models.functions import Coalesce
 from apps.accounts.models import Workspace, WorkspaceQuerySet
 from apps.core.paging import keyset_walk
 from apps.feedback import selectors
+from apps.feedback.answer_ids import AnswerId, about
 from apps.feedback.models import Calibration, Judgement, Scorecard
 from apps.feedback.questions import Question
 from apps.grading.definitions import parse_definition
@@ -29,19 +30,11 @@ MOST_ANSWERS = 2000
 HELD_OUT_SHARE = 0.4
 
 
-class Subject(NamedTuple):
-    turn_id: int | None
-    attempt_id: int | None
-
-    def __str__(self) -> str:
-        return f"turn-{self.turn_id}" if self.turn_id else f"attempt-{self.attempt_id}"
-
-
 @dataclass(frozen=True)
 class Rated:
     """An answer, with the verdict of the majority of its reviewers."""
 
-    subject: Subject
+    subject: AnswerId
     unit: UUID  # Its task or session.
     passed: bool | None  # None for a tie.
     first_rated_at: datetime
@@ -55,7 +48,7 @@ class Rated:
         return int.from_bytes(digest[:4]) < HELD_OUT_SHARE * 2**32
 
 
-Verdicts = Mapping[Subject, Verdict]
+Verdicts = Mapping[AnswerId, Verdict]
 
 
 def calibrations(workspaces: Workspace | Iterable[Workspace]) -> WorkspaceQuerySet[Calibration]:
@@ -66,13 +59,6 @@ def as_judge(stored: Any) -> AnyJudge:
     judge = parse_definition(stored)
     assert isinstance(judge, AnyJudge)
     return judge
-
-
-def about(subjects: Iterable[Subject]) -> Q:
-    found = list(subjects)
-    turns = [each.turn_id for each in found if each.turn_id]
-    attempts = [each.attempt_id for each in found if each.attempt_id]
-    return Q(turn_id__any=turns) | Q(attempt_id__any=attempts)
 
 
 def scored_questions(scorecard: Scorecard) -> list[Question]:
@@ -140,10 +126,10 @@ class Study:
     @cached_property
     def rated(self) -> list[Rated]:
         """Newest first. An attempt that got no answer gave a judge nothing to read."""
-        votes: dict[Subject, list[Any]] = {}
-        newest: Any = self.ratings.values_list(*Subject._fields, "submitted_at", "id", named=True)
+        votes: dict[AnswerId, list[Any]] = {}
+        newest: Any = self.ratings.values_list(*AnswerId._fields, "submitted_at", "id", named=True)
         for row in keyset_walk(newest, order=["-submitted_at", "-id"]):
-            votes[Subject(*row[:2])] = []
+            votes[AnswerId(*row[:2])] = []
             if len(votes) == MOST_ANSWERS:
                 break
         found = self.ratings.filter(about(votes), Q(attempt=None) | ~Q(attempt__answer=None))
@@ -151,11 +137,11 @@ class Study:
             unit=Coalesce("attempt__revision__task_id", "turn__session_id")
         )
         names = ("unit", "answers", "blind_answers", "submitted_at", "is_random")
-        for row in rows.values_list(*Subject._fields, *names, named=True):
+        for row in rows.values_list(*AnswerId._fields, *names, named=True):
             blind = row.answers if row.blind_answers is None else row.blind_answers
             score = self.question.score_of(blind.get(self.question.key))
             if score is not None and row.unit:
-                votes[Subject(*row[:2])].append((row, score >= self.calibration.pass_from))
+                votes[AnswerId(*row[:2])].append((row, score >= self.calibration.pass_from))
         return [_majority(subject, cast) for subject, cast in votes.items() if cast]
 
     @cached_property
@@ -178,9 +164,9 @@ class Study:
             found = _graded(subjects, judge, fingerprint)
             rows = Judgement.objects.filter(about(subjects), fingerprint=fingerprint)
             for row in rows.order_by("id").values_list(
-                *Subject._fields, "score", "passed", "reason"
+                *AnswerId._fields, "score", "passed", "reason"
             ):
-                if (subject := Subject(*row[:2])) not in found or found[subject].passed is None:
+                if (subject := AnswerId(*row[:2])) not in found or found[subject].passed is None:
                     found[subject] = Verdict(*row[2:])
             self._verdicts[fingerprint] = found
         return self._verdicts[fingerprint]
@@ -191,7 +177,7 @@ class Study:
         return [e for e in self.rated if e.passed is not None and e.subject not in known]
 
 
-def _majority(subject: Subject, votes: list[tuple[Any, bool]]) -> Rated:
+def _majority(subject: AnswerId, votes: list[tuple[Any, bool]]) -> Rated:
     rows = [row for row, _ in votes]
     lead = sum(1 if passed else -1 for _, passed in votes)
     return Rated(
@@ -208,7 +194,7 @@ def _majority(subject: Subject, votes: list[tuple[Any, bool]]) -> Rated:
     )
 
 
-def _graded(subjects: list[Subject], judge: AnyJudge, fingerprint: str) -> dict[Subject, Verdict]:
+def _graded(subjects: list[AnswerId], judge: AnyJudge, fingerprint: str) -> dict[AnswerId, Verdict]:
     """What the judge itself said in runs, before anyone overruled it."""
     grades = Grade.objects.filter(
         attempt_id__any=[each.attempt_id for each in subjects if each.attempt_id],
@@ -231,15 +217,16 @@ def _graded(subjects: list[Subject], judge: AnyJudge, fingerprint: str) -> dict[
     for attempt_id, revision_id, model, reason, overrule, *said in rows:
         if (revision_id, model) in same:
             score, passed = said[2:] if overrule else said[:2]
-            found[Subject(None, attempt_id)] = Verdict(score, passed, reason)
+            found[AnswerId(None, attempt_id)] = Verdict(score, passed, reason)
     return found
 
 
 def random_confusion(
-    workspace: Workspace, reach: Reach, fingerprint: str, among: Q | None = None
+    workspace: Workspace, reach: Reach, fingerprint: str, among: Q
 ) -> Confusion | None:
     """The table that may correct a judge's pass rates, or None if it is tied to no question."""
-    for calibration in calibrations(workspace).filter(fingerprint=fingerprint):
-        study = Study(calibration, reach, Q(is_random=True) & (among or Q()))
-        return confusion(study.untuned, study.verdicts(study.judge))
-    return None
+    calibration = calibrations(workspace).filter(fingerprint=fingerprint).first()
+    if calibration is None:
+        return None
+    study = Study(calibration, reach, Q(is_random=True) & among)
+    return confusion(study.untuned, study.verdicts(study.judge))

@@ -2,21 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from django.db import connection
 from django.db.models import Q
 
 from apps.core.api import Schema
-from apps.core.text import counted
 from apps.feedback.calibration import Study, calibrations, random_confusion
+from apps.feedback.corrections import Correction, Decided, correct
 from apps.feedback.models import Calibration
 from apps.grading.library import AnyJudge
 from apps.grading.models import CriterionRevision
-from apps.grading.statistics import correction
 from apps.grading.statistics.confusion import Confusion
-from apps.grading.statistics.correction import FEWEST_RATED, CannotCorrectError, Judged
+from apps.grading.statistics.correction import FEWEST_RATED, Judged
 from apps.runs.criteria import judge_sets
 from apps.runs.models import Attempt, Grade, Overrule, Run
 from apps.runs.results import ValueResult
@@ -55,15 +54,6 @@ DECIDED = f"""
     WHERE id = ANY(%(rated)s) AND verdict IS NOT NULL"""
 
 
-class Correction(Schema):
-    corrected_rate: float | None = None
-    corrected_interval: tuple[float, float] | None = None
-    method: Literal["own_ratings", "error_rates"] | None = None
-    ratings: int = 0
-    ratings_needed: int = 0
-    note: str
-
-
 class CorrectedValue(Correction):
     label: str
     pass_rate: float | None
@@ -87,18 +77,10 @@ class Corrected(Schema):
     judges: list[CorrectedJudge]
 
 
-class Decided(NamedTuple):
-    """One value's answers that a judge decides."""
-
-    answers: int
-    judged: Judged
-    rated: Confusion
-
-
 def judges_in(run: Run) -> dict[str, list[AnyJudge]]:
     """By fingerprint. One judge may go by several names and weights."""
     found: dict[str, list[AnyJudge]] = defaultdict(list)
-    for version in run.versions.order_by("id"):
+    for version in sorted(run.graded_by(), key=lambda each: each.id):
         for _, judges in judge_sets(version, run.judge_model, run.criteria):
             for each in judges:
                 found[each.fingerprint(run.judge_model)].append(each)
@@ -109,9 +91,11 @@ def corrected(run: Run, reach: Reach) -> Corrected:
     """It has no judges until the run has ended."""
     values = summary_of(run).values if run.finished_at else []
     graded = {each.name for value in values for each in value.criteria}
+    if not graded:
+        return Corrected(run_id=run.id, judges=[])
     tied = {each.fingerprint: each for each in calibrations(run.workspace)}
     judges = []
-    for fingerprint, copies in judges_in(run).items() if graded else ():
+    for fingerprint, copies in judges_in(run).items():
         if graded & {each.name for each in copies}:
             calibration = tied.get(fingerprint)
             judges.append(
@@ -160,7 +144,8 @@ def _decided(run: Run, study: Study, copies: Sequence[AnyJudge]) -> dict[int, De
         "pass": run.grading_pass,
         "judge": list(revisions.values_list("id", flat=True)),
     }
-    pairs, ends = defaultdict(list), (min(rated, default=0), max(rated, default=0))
+    pairs = defaultdict(list)
+    ends = (min(rated, default=0), max(rated, default=0))
     for attempt_id, value, verdict in _rows(DECIDED, parameters | {"rated": list(rated)}, ends):
         if (people := rated[attempt_id].passed) is not None:
             pairs[value].append((rated[attempt_id].unit, verdict, people))
@@ -177,44 +162,7 @@ def _decided(run: Run, study: Study, copies: Sequence[AnyJudge]) -> dict[int, De
 
 
 def _rows(query: str, parameters: dict[str, Any], ends: tuple[int, int]) -> list[Any]:
+    """`ends` bound the attempts' ids, or the planner might read every run's grades."""
     with connection.cursor() as cursor:
         cursor.execute(query, parameters | {"first": ends[0], "last": ends[1]})
         return list(cursor.fetchall())
-
-
-def correct(decided: Decided | None, elsewhere: Confusion) -> dict[str, Any]:
-    """The fields of a `Correction`."""
-    if decided is None:
-        return {"note": "This judge decides none of its answers."}
-    answers, judged, own = decided
-    if own.total >= FEWEST_RATED:
-        share, ratings = correction.by_own_ratings(judged, own), own.total
-        method, note = "own_ratings", f"From {ratings:,} of its own answers, rated at random."
-    else:
-        try:
-            share, ratings = correction.by_error_rates(judged, elsewhere), elsewhere.total
-        except CannotCorrectError as error:
-            return _too_few(answers, own.total, str(error) if elsewhere.total else "")
-        method = "error_rates"
-        note = f"From the judge's error rates on {ratings:,} answers rated at random elsewhere."
-    return {
-        "corrected_rate": share.rate,
-        "corrected_interval": share.interval,
-        "method": method,
-        "ratings": ratings,
-        "note": note,
-    }
-
-
-def _too_few(answers: int, ratings: int, elsewhere: str) -> dict[str, Any]:
-    needed = FEWEST_RATED - ratings if answers >= FEWEST_RATED else 0
-    if needed:
-        note = f"Too few random ratings: rate {needed} more of the answers that this judge decides."
-    else:
-        note = (
-            f"This judge decides only {counted(answers, 'answer')} here, so it takes random "
-            "ratings of other runs or chats."
-        )
-    if elsewhere:
-        note += f" Those from elsewhere cannot be used. {elsewhere}"
-    return {"ratings": ratings, "ratings_needed": needed, "note": note}

@@ -23,10 +23,6 @@ from apps.traces.spans import hex_id
 ORDER = ("-created_at", "-id")
 
 
-def workflow_is(id_or_name: str) -> Condition:
-    return Condition(Label.Kind.WORKFLOW, "eq", id_or_name)
-
-
 class EntryFilter(Schema):
     trace_id: UUID | None = None
     session_id: UUID | None = None
@@ -44,7 +40,7 @@ class EntryFilter(Schema):
         if self.has_comment is not None:
             holds &= ~Q(comment="") if self.has_comment else Q(comment="")
         if self.workflow:
-            filed = workflow_is(self.workflow).holds("id")
+            filed = Condition(Label.Kind.WORKFLOW, "eq", self.workflow).holds("id")
             holds &= Q(Exists(Session.objects.filter(filed, id=OuterRef("turn__session_id"))))
         return holds
 

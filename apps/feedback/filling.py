@@ -38,13 +38,13 @@ WATCHED_FOR = timedelta(days=2)
 KINDS_OF_WORK = {"agent", "model", "skill", "skill_version", "environment", "release", "workflow"}
 
 
-def _stands_in(queue: Queue, *, is_random: bool) -> Q:
+def _counts_as_queued(queue: Queue, *, is_random: bool) -> Q:
     """A draw takes what was picked by hand again, or it would lack the worst answers."""
     return Q(queue=queue, is_random=True) if is_random else Q(queue=queue)
 
 
 def _not_in(queue: Queue, column: str, *, is_random: bool) -> Q:
-    present = Item.objects.filter(_stands_in(queue, is_random=is_random))
+    present = Item.objects.filter(_counts_as_queued(queue, is_random=is_random))
     return ~Q(Exists(present.filter(Q((column, OuterRef("id"))))))
 
 
@@ -98,8 +98,10 @@ def _add_traces(queue: Queue, trace_ids: Sequence[UUID], *, is_random: bool) -> 
                 return
             # By turn alone. The planner takes a new queue for empty, and would read all of it.
             items = Item.objects.filter(turn_id__any=[each.id for each in turns])
-            found = items.annotate(stands=_stands_in(queue, is_random=is_random))
-            present = {id for id, stands in found.values_list("turn_id", "stands") if stands}
+            found = items.annotate(is_queued=_counts_as_queued(queue, is_random=is_random))
+            present = {
+                id for id, is_queued in found.values_list("turn_id", "is_queued") if is_queued
+            }
             new = {each.trace_id: each.id for each in turns if each.id not in present}
             ids = [new[each] for each in batch if each in new]
             added = _append(queue, "turn", ids, is_random=is_random)

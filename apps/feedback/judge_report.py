@@ -1,31 +1,18 @@
-"""Whether a judge can be trusted: its figures, and the answers to read."""
+"""Whether a judge can be trusted: its figures, and which answers are worth reading."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, Self
 from uuid import UUID
 
 from apps.core.api import Schema
-from apps.core.paging import InvalidCursorError, Page
 from apps.core.templatetags.formats import percent, score
 from apps.core.text import counted
-from apps.feedback.answers import page_of
-from apps.feedback.calibration import (
-    MOST_ANSWERS,
-    Rated,
-    Study,
-    Subject,
-    about,
-    confusion,
-    passing_answers,
-)
-from apps.feedback.models import Rating
-from apps.feedback.selectors import latest_by_each
+from apps.feedback.answer_ids import AnswerId
+from apps.feedback.calibration import MOST_ANSWERS, Rated, Study, confusion, passing_answers
 from apps.grading.library import AnyJudge
 from apps.grading.statistics.confusion import Confusion
 from apps.grading.statistics.correction import beats_chance, shortfall
-from apps.traces.conversation import exchanges
 
 Trust = Literal["unknown", "no", "partly", "mostly", "yes"]
 Shown = Literal["disagreements", "fixed", "broken"]
@@ -203,7 +190,7 @@ def worth_reading(study: Study, show: Shown, *, held_out: bool) -> list[Rated]:
     """While there is an edit, the disagreements are the edited judge's."""
     part = [each for each in study.rated if each.is_held_out == held_out]
 
-    def split(judge: AnyJudge) -> tuple[set[Subject], set[Subject]]:
+    def split(judge: AnyJudge) -> tuple[set[AnswerId], set[AnswerId]]:
         verdicts, compared = study.verdicts(judge), _compared(study, part, judge)
         right = {each.subject for each in compared if verdicts[each.subject].passed == each.passed}
         return right, {each.subject for each in compared} - right
@@ -211,75 +198,3 @@ def worth_reading(study: Study, show: Shown, *, held_out: bool) -> list[Rated]:
     (was_right, was_wrong), (right, wrong) = split(study.judge), split(study.draft or study.judge)
     wanted = {"disagreements": wrong, "fixed": was_wrong & right, "broken": was_right & wrong}[show]
     return [each for each in part if each.subject in wanted]
-
-
-class Said(Schema):
-    score: float | None
-    passed: bool | None
-    reason: str
-
-
-class Review(Schema):
-    reviewer: str | None
-    answer: str
-    comments: list[str]
-
-
-class Reading(Schema):
-    prompt: str
-    answer: str
-    path: str
-    people_passed: bool | None
-    reviews: list[Review]
-    saved: Said | None
-    edited: Said | None
-
-
-def readings(study: Study, found: list[Rated], *, cursor: str | None, limit: int) -> Page[Reading]:
-    """A page of what `worth_reading` found. The cursor names the last answer of the one before."""
-    if cursor:
-        places = {str(each.subject): place for place, each in enumerate(study.rated)}
-        if cursor not in places:
-            raise InvalidCursorError
-        found = [each for each in found if places[str(each.subject)] > places[cursor]]
-    shown = found[:limit]
-    rows = latest_by_each(study.ratings.filter(about(each.subject for each in shown)))
-    by_subject: dict[Subject, list[Rating]] = defaultdict(list)
-    related = ("reviewer", "version", "turn", "attempt__revision")
-    for rating in rows.select_related(*related).prefetch_related("attempt__run"):
-        by_subject[Subject(**rating.subject)].append(rating)
-    turns = [each[0].turn for each in by_subject.values() if each[0].turn]
-    texts = {Subject(e.turn.id, None): (e.question, e.answer) for e in exchanges(turns)}
-    items = []
-    for each in shown:
-        if ratings := by_subject[each.subject]:
-            attempt = ratings[0].attempt
-            text = (
-                (attempt.revision.prompt, attempt.answer or "") if attempt else texts[each.subject]
-            )
-            items.append(
-                Reading(
-                    prompt=text[0],
-                    answer=text[1],
-                    path=page_of(study.calibration.workspace, ratings[0]),
-                    people_passed=each.passed,
-                    reviews=[_review(study, rating) for rating in ratings],
-                    saved=_said(study, study.judge, each),
-                    edited=_said(study, study.draft, each),
-                )
-            )
-    return Page(items, str(shown[-1].subject) if len(found) > limit else None)
-
-
-def _said(study: Study, judge: AnyJudge | None, answer: Rated) -> Said | None:
-    verdict = study.verdicts(judge).get(answer.subject) if judge else None
-    return Said.model_validate(verdict) if verdict else None
-
-
-def _review(study: Study, rating: Rating) -> Review:
-    texts = (rating.answers.get(e.key) for e in rating.version.questions if e.kind == "text")
-    return Review(
-        reviewer=rating.reviewer.email if rating.reviewer else None,
-        answer=study.question.in_words(rating.answers[study.question.key]),
-        comments=[each for each in texts if each],
-    )

@@ -16,6 +16,7 @@ from apps.feedback import selectors
 from apps.feedback.giving import LONGEST_COMMENT, About, Subject
 from apps.feedback.models import Feedback, Rating, Scorecard
 from apps.runs.models import Attempt
+from apps.runs.selectors import answered_by
 from apps.traces.models import Turn
 from apps.traces.reach import Reach
 from apps.traces.spans import hex_id
@@ -121,5 +122,4 @@ def _said(workspace: Workspace, actor: Actor, about: Q) -> list[Feedback]:
 def _skills_of(answer: Turn | Attempt) -> frozenset[str]:
     if isinstance(answer, Turn):
         return frozenset(answer.facet("skill"))
-    spec = answer.run.specs[answer.cell_number // answer.run.repeats]
-    return frozenset(skill.name for skill in spec.skills)
+    return frozenset(skill.name for skill in answered_by(answer).skills)

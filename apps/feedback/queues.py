@@ -176,8 +176,10 @@ def standings(queues: Iterable[Queue]) -> dict[UUID, Standing]:
     # In the order of an index, so that only it is read.
     groups = Item.objects.filter(queue__in=found).values_list("queue", "taken", "rated")
     for queue_id, _, rated, count in groups.annotate(count=Count("*")):
-        each, (answers, done, needed) = by_id[queue_id].ratings_needed, found[queue_id]
+        so_far, needed = found[queue_id], by_id[queue_id].ratings_needed
         found[queue_id] = Standing(
-            answers + count, done + min(rated, each) * count, needed + each * count
+            answers=so_far.answers + count,
+            done=so_far.done + min(rated, needed) * count,
+            needed=so_far.needed + needed * count,
         )
     return found

@@ -1,21 +1,25 @@
 """Which of a scorecard's ratings someone is asking about. Pages and the API share it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, F, Max, OuterRef, QuerySet, Sum
 
+from apps.core.keeping import kept
+from apps.core.subqueries import sql_of
 from apps.feedback import selectors
+from apps.feedback.answer_ids import AnswerId, about
 from apps.feedback.models import Rating, Scorecard
 from apps.traces.conditions import Condition
 from apps.traces.models import Label, Turn
 from apps.traces.periods import PRESETS, Period
 from apps.traces.reach import Reach
 
+T = TypeVar("T")
 PARAMETERS = ("queue", "skill_version", "workflow", "period", "from", "to")
 # What a list of ratings shows beside each.
 SHOWN_ALONG = ("version", "reviewer", "queue", "turn", "attempt__run", "attempt__revision")
@@ -65,10 +69,17 @@ class RatingFilter:
         is_filed = Condition(Label.Kind.WORKFLOW, "eq", self.workflow).holds("session_id")
         return found.filter(Exists(Turn.objects.filter(is_filed, id=OuterRef("turn_id"))))
 
-    def counted(self, about: Collection[Any]) -> QuerySet[Rating]:
-        """Each reviewer's last word on the answers that these rows are about."""
-        found = self.submitted().filter(
-            Q(turn_id__any=[each.turn_id for each in about])
-            | Q(attempt_id__any=[each.attempt_id for each in about])
-        )
+    def counted(self, answers: Iterable[AnswerId | Rating]) -> QuerySet[Rating]:
+        """Each reviewer's last word on these answers."""
+        found = self.submitted().filter(about(answers))
         return Rating.objects.filter(id__in=selectors.latest_by_each(found).values("id"))
+
+    def kept(self, name: object, work_out: Callable[[], T]) -> T:
+        """Until a rating changes, or it finds other ones. Checking that reads only an index."""
+        found = self.submitted()
+        # The latest time alone would miss an edit that commits after a later one.
+        edits = Sum(F("touched_at") - F("submitted_at"))
+        stamp = found.aggregate(
+            count=Count("*"), last=Max("touched_at"), edits=edits, turns=Sum("turn")
+        )
+        return kept((name, sql_of(found), stamp), work_out)

@@ -2,43 +2,33 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
-from itertools import compress, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import Count, DateField, F, Max, Q, Sum
+from django.db.models import DateField, Q
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast, TruncWeek
 from django.utils.timezone import get_current_timezone_name
 
-from apps.core.keeping import kept
-from apps.core.paging import InvalidCursorError, Page
 from apps.core.subqueries import select_from
-from apps.feedback.calibration import Subject
 from apps.feedback.distributions import Counts, Distribution, Estimate, estimate
 from apps.feedback.models import Rating, Scorecard
 from apps.feedback.questions import Question
 from apps.feedback.rating_filter import SHOWN_ALONG, RatingFilter
 from apps.feedback.selectors import latest_by_each
 
-T = TypeVar("T")
 LATEST_TEXTS = 5
 # More are read, since their reviewers may have rated the same answers again.
 TEXTS_READ = 100
-DISAGREEMENTS_A_PAGE = 20
 # Each row counts one of the columns, and has nulls for the others.
 TALLIES = """
     SELECT count(*), skill, week, {names} FROM (
         SELECT max(skill_version) AS skill, min(week) AS week, {columns}
         FROM result GROUP BY turn_id, attempt_id
     ) answer GROUP BY skill, week, GROUPING SETS ({names})"""
-DIFFERING = """
-    SELECT (extract(epoch FROM max(submitted_at)) * 1e6)::bigint, coalesce(turn_id, -attempt_id)
-    FROM result GROUP BY turn_id, attempt_id HAVING min(said) <> max(said)
-    ORDER BY 1 DESC, 2 DESC"""
 
 
 class Asked(NamedTuple):
@@ -88,18 +78,16 @@ def _naturally(text: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text)
 
 
-def _kept(wanted: RatingFilter, what: object, work_out: Callable[[], T]) -> T:
-    """Until a rating changes, or the filter finds other ones. Checking that reads only an index."""
-    found = wanted.submitted()
-    edits = Sum(F("touched_at") - F("submitted_at"))  # They may commit in any order.
-    stamp = found.aggregate(
-        count=Count("*"), last=Max("touched_at"), edits=edits, turns=Sum("turn")
-    )
-    return kept((what, found.query.sql_with_params(), stamp), work_out)
+class Tallies(NamedTuple):
+    """Each list counts the answers by one thing."""
+
+    ratings: list[Tally]
+    is_random: list[Tally]
+    scores: list[Tally]
+    said: list[list[Tally]]  # One for each question.
 
 
-def _tally(wanted: RatingFilter, questions: Sequence[Question]) -> list[list[Tally]]:
-    """Of the answers' numbers of ratings, being drawn at random, scores, and each question."""
+def _tally(wanted: RatingFilter, questions: Sequence[Question]) -> Tallies:
     said: dict[str, Any] = {}
     columns = ["count(*)", "bool_or(is_random)", "avg(score)"]
     for index, question in enumerate(questions):
@@ -116,14 +104,15 @@ def _tally(wanted: RatingFilter, questions: Sequence[Question]) -> list[list[Tal
         **said,
     )
     names = [f"column_{index}" for index in range(len(columns))]
-    named = map("{} AS {}".format, columns, names)
+    named = (f"{column} AS {name}" for column, name in zip(columns, names, strict=True))
     query = TALLIES.format(names=", ".join(names), columns=", ".join(named))
     found: list[list[Tally]] = [[] for _ in columns]
     for answers, skill, week, *values in select_from(ratings, query):
         for tallies, value in zip(found, values, strict=True):
             if value is not None:
                 tallies.append(Tally(skill, week, value, answers))
-    return found
+    counts, is_random, scores, *by_question = found
+    return Tallies(counts, is_random, scores, by_question)
 
 
 def _latest_text_ids(wanted: RatingFilter, key: str) -> list[UUID]:
@@ -140,22 +129,25 @@ class Results:
         self.asked = ever_asked(wanted.scorecard)
         questions = [each.question for each in self.asked]
 
-        def work_out() -> tuple[list[list[Tally]], dict[str, list[UUID]]]:
+        def work_out() -> tuple[Tallies, dict[str, list[UUID]]]:
             tallies = _tally(wanted, questions)
-            answered = compress(questions, tallies[-len(questions) :])
-            texts = (each.key for each in answered if each.kind == "text")
-            return tallies, {key: _latest_text_ids(wanted, key) for key in texts}
+            return tallies, {
+                question.key: _latest_text_ids(wanted, question.key)
+                for question, said in zip(questions, tallies.said, strict=True)
+                if said and question.kind == "text"
+            }
 
-        what = ("results", [each.key for each in questions], get_current_timezone_name())
-        (counts, drawn, self._scores, *self._said), self.text_ids = _kept(wanted, what, work_out)
-        by_count = _histogram(counts)
-        self.answers, self.random_answers = by_count.total(), _histogram(drawn)[True]
+        name = ("tallies", [each.key for each in questions], get_current_timezone_name())
+        self._tallies, self.text_ids = wanted.kept(name, work_out)
+        by_count = _histogram(self._tallies.ratings)
+        self.answers = by_count.total()
+        self.random_answers = _histogram(self._tallies.is_random)[True]
         self.ratings = sum(count * answers for count, answers in by_count.items())
         self.rated_twice = self.answers - by_count[1]
 
     @cached_property
     def score(self) -> Estimate | None:
-        return estimate(_histogram(self._scores))
+        return estimate(_histogram(self._tallies.scores))
 
     @cached_property
     def by_skill_version(self) -> list[tuple[Any, Estimate | None]]:
@@ -166,12 +158,12 @@ class Results:
         return self._scores_by("week")
 
     def _scores_by(self, by: str) -> list[tuple[Any, Estimate | None]]:
-        return [(group, estimate(sample)) for group, sample in _grouped(self._scores, by)]
+        return [(group, estimate(sample)) for group, sample in _grouped(self._tallies.scores, by)]
 
     @cached_property
     def questions(self) -> list["QuestionResult"]:
         """Without the retired ones that nobody answered."""
-        pairs = zip(self.asked, self._said, strict=True)
+        pairs = zip(self.asked, self._tallies.said, strict=True)
         return [QuestionResult(self, a, said) for a, said in pairs if said or not a.is_retired]
 
     @cached_property
@@ -208,25 +200,3 @@ class QuestionResult:
         key, results = self.question.key, self._results
         ratings = filter(None, map(results.text_ratings.get, results.text_ids.get(key, ())))
         return [(each, each.answers.get(key, "")) for each in ratings]
-
-
-def disagreements(wanted: RatingFilter, key: str, cursor: str | None) -> Page[list[Rating]]:
-    """The ratings of each answer whose reviewers differ on a question, the last rated first."""
-    said = latest_by_each(wanted.submitted()).values(
-        "turn_id", "attempt_id", "submitted_at", said=KeyTextTransform(key, "answers")
-    )
-    places = _kept(wanted, ("disagreements", key), lambda: select_from(said, DIFFERING))
-    try:
-        after = tuple(map(int, cursor.split("_"))) if cursor else None
-    except ValueError:
-        raise InvalidCursorError from None
-    rest = (place for place in places if after is None or place < after)
-    shown = list(islice(rest, DISAGREEMENTS_A_PAGE))
-    by_answer: dict[Subject, list[Rating]] = {
-        Subject(id, None) if id > 0 else Subject(None, -id): [] for _, id in shown
-    }
-    ratings = wanted.counted(by_answer).filter(answers__has_key=key).order_by("submitted_at")
-    for rating in ratings.prefetch_related(*SHOWN_ALONG):
-        by_answer[Subject(**rating.subject)].append(rating)
-    next_cursor = "_".join(map(str, shown[-1])) if next(rest, None) else None
-    return Page(list(filter(None, by_answer.values())), next_cursor)

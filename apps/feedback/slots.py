@@ -40,10 +40,10 @@ def waiting_for(reviewer: User, workspace: Workspace, queue: Queue | None = None
     )
     begun = Rating.objects.filter(UNFINISHED, queue=OuterRef("queue"), reviewer=reviewer)
     # The order leads to the index that skips the items with no free slot.
-    found = (new.order_by("taken").values("id"), begun.values("item"))
-    theirs = Assignment.objects.filter(here, reviewer=reviewer)
-    lists = theirs.values_list(*(ArraySubquery(each[:MOST_COUNTED]) for each in found))
-    return min(sum(len(ids) for row in lists for ids in row), MOST_COUNTED)
+    new_ids = ArraySubquery(new.order_by("taken").values("id")[:MOST_COUNTED])
+    begun_ids = ArraySubquery(begun.values("item")[:MOST_COUNTED])
+    by_queue = Assignment.objects.filter(here, reviewer=reviewer).values_list(new_ids, begun_ids)
+    return min(sum(len(free) + len(theirs) for free, theirs in by_queue), MOST_COUNTED)
 
 
 def skipped_by(reviewer: User, queue: Queue) -> QuerySet[Rating]:

@@ -21,14 +21,8 @@ from apps.core.text import counted
 from apps.datasets import services as dataset_services
 from apps.datasets.models import Dataset, Revision
 from apps.datasets.selectors import datasets
-from apps.feedback.calibration import (
-    Study,
-    about,
-    as_judge,
-    calibrations,
-    scored_questions,
-    steps_of,
-)
+from apps.feedback.answer_ids import about
+from apps.feedback.calibration import Study, as_judge, calibrations, scored_questions, steps_of
 from apps.feedback.models import Calibration, Judgement, Scorecard, Tuning
 from apps.grading import library
 from apps.grading.definitions import parse_definitions
@@ -230,7 +224,7 @@ def _check_is_alone(calibration: Calibration) -> None:
     """With two ties, a judge would have two corrected rates."""
     lock_keys([calibration.workspace_id.int])
     same = calibrations(calibration.workspace).filter(fingerprint=calibration.fingerprint)
-    for other in same.exclude(id=calibration.id):
+    if other := same.exclude(id=calibration.id).first():
         raise ValidationError(
             f"This judge, with this model, is tied to a question of {other.scorecard.name} "
             "already. Untie that first."

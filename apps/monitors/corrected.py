@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q
 from apps.core.keeping import kept_briefly
 from apps.core.subqueries import select_from
 from apps.feedback.calibration import Study, calibrations, random_confusion
-from apps.feedback.corrected_rates import Decided, correct
+from apps.feedback.corrections import Decided, correct
 from apps.grading.definitions import Definition, Judge
 from apps.grading.statistics.confusion import Confusion
 from apps.grading.statistics.correction import FEWEST_RATED, Judged
@@ -60,7 +60,7 @@ def _decided(monitor: Monitor, figures: Figures, study: Study) -> Decided | None
     terms = (study.calibration.fingerprint, monitor.pass_mark)
     counts: Counter[bool | str] = Counter()
     for state, verdict, count in kept_briefly(
-        (figures.state, terms), lambda: select_from(patterns_in(figures.graded), TOTALS, *terms)
+        (figures.key, terms), lambda: select_from(patterns_in(figures.graded), TOTALS, *terms)
     ):
         counts[state if verdict is None else verdict] += count
     if not (answers := counts[True] + counts[False]):

@@ -77,7 +77,7 @@ def pass_rate_of(results: QuerySet[Result]) -> float | None:
 
 def by_monitor(monitors: Sequence[Monitor], since: datetime) -> dict[UUID, Tally]:
     groups = selectors.results(monitors, since).values_list("monitor", "state")
-    found = groups.annotate(n=Count("*"), c=Sum("cost"), u=Sum("unpriced_calls"))
+    found = groups.annotate(count=Count("*"), spent=Sum("cost"), unpriced=Sum("unpriced_calls"))
     state = ("monitor tallies", since, [(each.id, each.backfills) for each in monitors])
     tallies: dict[UUID, Tally] = defaultdict(Tally)
     for monitor_id, *sums in kept_briefly(state, lambda: list(found)):
@@ -110,21 +110,26 @@ class Figures:
 
         # Whoever starts or stops a backfill, or waits for its end, sees that at once.
         backfill = (monitor.backfills, selectors.awaiting_backfill(monitor).exists())
-        self.state = ("monitor figures", monitor.id, ends, starts, backfill)
-        counts, worths, self._criteria = kept_briefly(self.state, add_up)
+        self.key = ("monitor figures", monitor.id, ends, starts, backfill)
+        counts, worths, self._criteria = kept_briefly(self.key, add_up)
+        by_place = dict(enumerate(self.buckets))
         for bucket, *sums in counts:
-            for tally in (self.total, *self.buckets[bucket : bucket + 1]):
-                tally.add(*sums)
+            self.total.add(*sums)
+            if bucket in by_place:
+                by_place[bucket].add(*sums)
         for bucket, worth in worths:
-            for tally in [self.total] if bucket is None else self.buckets[bucket : bucket + 1]:
-                tally.worth = worth
+            if bucket is None:
+                self.total.worth = worth
+            elif bucket in by_place:
+                by_place[bucket].worth = worth
 
     def criteria(self, current: Iterable[str]) -> list[CriterionRate]:
         """The monitor's current criteria, then any that graded under another name."""
         tallies = defaultdict(Tally, {name: Tally() for name in current})
         scores: dict[str, float] = defaultdict(float)
         for name, passed, erred, count, score in sorted(self._criteria):
-            tallies[name].add(State.ERROR if erred else GRADED[not passed], count)
+            state = State.ERROR if erred else State.PASSED if passed else State.FAILED
+            tallies[name].add(state, count)
             scores[name] += score or 0
         return [
             CriterionRate(

@@ -7,7 +7,7 @@ from pydantic import Field, StringConstraints
 
 from apps.accounts.api_access import WorkspaceScope
 from apps.core.api import Input, Name, Paging, Schema
-from apps.feedback.corrected_rates import Correction
+from apps.feedback.corrections import Correction
 from apps.grading.definitions import MOST_CRITERIA, Definition
 from apps.monitors.models import Result
 from apps.traces.schemas import PeriodQuery

@@ -3,12 +3,23 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.core import keeping
+from apps.datasets.services import save_version, set_criteria
 from apps.feedback.calibration import Study
 from apps.feedback.models import Calibration
+from apps.grading.definitions import parse_definitions
 from apps.runs.models import Attempt, Grade, Overrule, Run
 from apps.traces.reach import Reach
-from tests.support.factories import JUDGE, NUMBER, make_member, make_scorecard
+from tests.support.factories import (
+    JUDGE,
+    NUMBER,
+    evaluate,
+    finish,
+    make_dataset,
+    make_member,
+    make_scorecard,
+)
 from tests.support.judged import judged_run, rate, tie
+from tests.support.model_server import verdict
 
 pytestmark = pytest.mark.usefixtures("models")
 # Of 40 rated answers, people uphold 18 of the judge's 20 passes and 15 of its 20 fails.
@@ -151,3 +162,19 @@ def test_no_judge_shows_nothing_and_an_untied_one_a_line(api, pages, workspace, 
     query = {"run": other.id, "judge": judge["fingerprint"]}
     form = pages.get(reverse("feedback:tie_judge", args=[workspace.slug]), query).text
     assert ("selected>Polite" in form, 'value="openai:another"' in form) == (True, True)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_regraded_run_is_corrected_for_its_new_judge(api, workspace, scorecard, models):
+    models["judge"] = verdict()
+    dataset = make_dataset(workspace, criteria=[JUDGE])
+    run = evaluate(dataset, judge_model="openai:judge")
+    set_criteria(
+        dataset=dataset, definitions=parse_definitions([JUDGE | {"instructions": "Kind?"}])
+    )
+    save_version(dataset=dataset, author=None)
+    tied = tie(api, scorecard, run)
+    api.write(f"/runs/{run.id}/regrade")
+    (judge,) = api.get(f"/runs/{finish(run).id}/corrected")["judges"]
+    assert judge["calibrationId"] == tied["id"]
+    assert "decides only 3 answers" in judge["values"][0]["note"]

@@ -7,16 +7,17 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from apps.accounts.models import AuditEntry, User
+from apps.accounts.models import AuditEntry, Capability, User
 from apps.core import keeping
 from apps.core.ids import new_id
 from apps.feedback import reviewing
-from apps.feedback.models import Queue
+from apps.feedback.models import Queue, Scorecard
 from apps.grading.statistics.intervals import score_interval
 from apps.traces.models import Label, Turn
 from tests.grading.test_agreement import PUBLISHED
 from tests.support import factories
 from tests.support.api import Api
+from tests.support.factories import make_key, make_member, make_scorecard
 from tests.support.otlp import chat
 
 FIVE = [{"label": name} for name in ("Awful", "Poor", "Fair", "Fine", "Great")]
@@ -225,3 +226,14 @@ def test_more_ratings_take_no_more_queries(rate, page, monkeypatch, django_asser
         rate(turn, turn % 4, {"good": True, "note": f"Note {turn}"})
     with django_assert_max_num_queries(most):
         assert "Note 24" in page().text
+
+
+def test_a_key_that_reaches_no_workspace_has_no_results_and_no_usage(workspace):
+    scorecard, member = make_scorecard(workspace), make_member(workspace, "analyst")
+    Scorecard.objects.update(workspace=None)
+    member.role.capabilities.append(Capability.READ_TRACES)
+    member.role.save()
+    api = Api(make_key(member, workspace, [Capability.READ]))
+    member.workspaces.clear()
+    assert api.get(f"/scorecards/{scorecard.id}/results")["answers"] == 0
+    assert api.get("/workflows/usage", workspaceScope='{"kind":"all"}')["totalChats"] == 0

@@ -89,12 +89,9 @@ class FeedbackQuery(EntryFilter, WorkspaceScope, Paging):
 
 
 def _receive(workspace: Workspace, body: FeedbackIn) -> HttpResponse:
-    said, subject = (
-        body.model_dump(include=body.model_fields_set & {*giving.NOTHING}),
-        body.subject(),
-    )
+    said = body.model_dump(include=body.model_fields_set & {*giving.NOTHING})
     row, is_new = giving.give(
-        workspace=workspace, subject=subject, giver=body.user_id or "", said=said
+        workspace=workspace, subject=body.subject(), giver=body.user_id or "", said=said
     )
     receipt = FeedbackReceipt(
         trace_id=UUID(body.trace_id).hex,

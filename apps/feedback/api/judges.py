@@ -13,7 +13,8 @@ from apps.core.paging import keyset_page
 from apps.datasets.selectors import datasets
 from apps.feedback import corrected_rates, selectors, tuning
 from apps.feedback.calibration import Study, calibrations
-from apps.feedback.judge_report import Reading, Report, Shown, readings, worth_reading
+from apps.feedback.judge_readings import Reading, readings
+from apps.feedback.judge_report import Report, Shown, worth_reading
 from apps.feedback.models import Calibration
 from apps.feedback.replay import start_replay
 from apps.grading import library

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Self
 from uuid import UUID
@@ -58,7 +59,7 @@ class QueueChange(Input):
             "dataset": datasets(workspace).find(self.dataset_id) if self.dataset_id else None,
         }
         named = {name.removesuffix("_id") for name in self.model_fields_set}
-        return queues.Setup(**vars(setup) | {k: v for k, v in given.items() if k in named})
+        return replace(setup, **{name: given[name] for name in named & given.keys()})
 
 
 class QueueIn(QueueChange):

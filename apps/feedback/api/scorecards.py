@@ -15,13 +15,14 @@ from apps.feedback import scorecard_schemas as schemas
 from apps.feedback import scorecards, selectors
 from apps.feedback.models import Calibration, Scorecard
 from apps.feedback.rating_filter import SHOWN_ALONG, RatingFilter
-from apps.feedback.results import Results
-from apps.feedback.scorecard_schemas import (
+from apps.feedback.result_schemas import (
     RatingOut,
-    ScorecardOut,
+    RatingPageQuery,
+    RatingQuery,
     ScorecardResultsOut,
-    ScorecardVersionOut,
 )
+from apps.feedback.results import Results
+from apps.feedback.scorecard_schemas import ScorecardOut, ScorecardVersionOut
 from apps.traces.reach import Reach
 
 reads, writes = router("Scorecards"), router("Scorecards")
@@ -69,7 +70,7 @@ def list_scorecard_versions(
     )
 
 
-def _wanted(request: ApiRequest, scorecard_id: UUID, query: schemas.RatingQuery) -> RatingFilter:
+def _wanted(request: ApiRequest, scorecard_id: UUID, query: RatingQuery) -> RatingFilter:
     reach = Reach.of(request.auth, query.workspaces(request.auth))
     given = dict(query) | {"from": query.since}
     return RatingFilter.read(reach, _find(request, scorecard_id), given)
@@ -77,7 +78,7 @@ def _wanted(request: ApiRequest, scorecard_id: UUID, query: schemas.RatingQuery)
 
 @reads.get("/scorecards/{scorecard_id}/results", response=ScorecardResultsOut)
 def get_scorecard_results(
-    request: ApiRequest, scorecard_id: UUID, query: Query[schemas.RatingQuery]
+    request: ApiRequest, scorecard_id: UUID, query: Query[RatingQuery]
 ) -> ScorecardResultsOut:
     """Scores, distributions and agreement. Weeks start on Monday, in UTC."""
     return ScorecardResultsOut.of(Results(_wanted(request, scorecard_id, query)))
@@ -85,7 +86,7 @@ def get_scorecard_results(
 
 @reads.get("/scorecards/{scorecard_id}/ratings", response=Paged[RatingOut])
 def list_ratings(
-    request: ApiRequest, scorecard_id: UUID, query: Query[schemas.RatingPageQuery]
+    request: ApiRequest, scorecard_id: UUID, query: Query[RatingPageQuery]
 ) -> Paged[RatingOut]:
     """Submitted ones, newest first."""
     wanted = _wanted(request, scorecard_id, query)

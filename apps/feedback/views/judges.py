@@ -15,7 +15,8 @@ from apps.core.paging import keyset_page
 from apps.feedback import corrected_rates, tuning
 from apps.feedback.calibration import Study, calibrations
 from apps.feedback.judge_forms import EditForm, TieForm
-from apps.feedback.judge_report import Report, Shown, readings, worth_reading
+from apps.feedback.judge_readings import readings
+from apps.feedback.judge_report import Report, Shown, worth_reading
 from apps.feedback.models import Calibration
 from apps.feedback.replay import start_replay
 from apps.runs.selectors import runs

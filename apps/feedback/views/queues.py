@@ -139,10 +139,7 @@ def send(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
             else:
                 query = state_of(request).urlencode()
                 added = filling.sample_filter(actor=actor, queue=queue, query=query, **values)
-            if isinstance(added, Operation):
-                return go_to(request, "accounts:operation", workspace.slug, added.id)
-            messages.success(request, f"Added {counted(added, 'new answer')}.")
-            return go_to(request, "feedback:queue", workspace.slug, queue.id)
+            return after_adding(request, queue, added)
     context: dict[str, object] = {"form": form, "run": run}
     context["has_queue"] = selectors.queues(workspace).exists()
     if is_ticked:
@@ -152,3 +149,10 @@ def send(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
         context["count"], context["is_capped"] = capped_count(wanted.turns())
         context["is_random"] = filling.ignores_outcome(wanted)
     return render(request, "feedback/send.html", context)
+
+
+def after_adding(request: WorkspaceRequest, queue: Queue, added: int | Operation) -> HttpResponse:
+    if isinstance(added, Operation):
+        return go_to(request, "accounts:operation", request.workspace.slug, added.id)
+    messages.success(request, f"Added {counted(added, 'new answer')}.")
+    return go_to(request, "feedback:queue", request.workspace.slug, queue.id)

@@ -16,6 +16,7 @@ from apps.core.keeping import kept_briefly
 from apps.core.paging import keyset_page
 from apps.core.spreadsheets import download
 from apps.feedback import answers, rating_export, results, scorecards, selectors
+from apps.feedback.disagreements import disagreement_page
 from apps.feedback.models import Rating
 from apps.feedback.rating_filter import PARAMETERS, RatingFilter
 from apps.feedback.views.scorecards import get_scorecard
@@ -58,11 +59,12 @@ def _link(request: WorkspaceRequest, rating: Rating) -> dict[str, str]:
 @_filtered
 def scorecard_page(request: WorkspaceRequest, wanted: RatingFilter) -> HttpResponse:
     scorecard, tab = wanted.scorecard, request.GET.get("tab", "")
+    tab = tab if tab in TABS else ""
     context: dict[str, Any] = {
         "scorecard": scorecard,
         "may_change": scorecards.may_change(request.actor, scorecard),
         "tabs": TABS,
-        "tab": (tab := tab if tab in TABS else ""),
+        "tab": tab,
         "state": urlencode(_chosen(request)),
     }
     if tab == "versions":
@@ -121,7 +123,7 @@ def disagreements(request: WorkspaceRequest, wanted: RatingFilter) -> HttpRespon
     key = request.GET.get("question") or next(iter(questions))
     if key not in questions:
         raise Http404
-    page = results.disagreements(wanted, key, request.GET.get("cursor"))
+    page = disagreement_page(wanted, key, request.GET.get("cursor"))
     rows = [(_link(request, each[0]), [_opinion(rating, key) for rating in each]) for each in page]
     context = {
         "scorecard": wanted.scorecard,

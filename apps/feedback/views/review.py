@@ -26,7 +26,7 @@ from apps.feedback.models import Item, Rating
 from apps.feedback.rating_form import LONGEST_TEXT, RatingForm
 from apps.grading.verdicts import Evidence
 from apps.runs.models import Attempt
-from apps.runs.selectors import runs
+from apps.runs.selectors import answered_by, runs
 from apps.traces.views.filtering import reach_of
 
 
@@ -194,7 +194,7 @@ def _show(
 
 def _answered_by(rating: Rating) -> str:
     if attempt := rating.attempt:
-        return attempt.run.specs[attempt.cell_number // attempt.run.repeats].label
+        return answered_by(attempt).label
     return ", ".join(rating.turn.facet("model")) if rating.turn else ""
 
 

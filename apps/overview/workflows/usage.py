@@ -11,7 +11,7 @@ from django.db.models import Count, Max
 
 from apps.core.keeping import kept_briefly
 from apps.core.spreadsheets import csv_chunks
-from apps.core.subqueries import select_from
+from apps.core.subqueries import select_from, sql_of
 from apps.feedback.models import Feedback
 from apps.traces.conditions import NO_WORKFLOW, WORKFLOW, Condition
 from apps.traces.facts import JOIN_WORKFLOWS
@@ -139,7 +139,7 @@ def usage_of_one(wanted: TraceFilter, workflow: Workflow) -> Usage:
 
 def _usage(wanted: TraceFilter, names: dict[UUID, str], only: UUID | None) -> list[Usage]:
     starts = wanted.period.starts
-    state = (wanted.sessions().query.sql_with_params(), starts, only, _done_by_people(wanted))
+    state = (sql_of(wanted.sessions()), starts, only, _done_by_people(wanted))
     all_chats, now, before, marks = kept_briefly(("usage", state), lambda: _count(wanted, only))
     rows = {
         id: Usage(id, name, all_chats, [0] * len(starts), [None] * len(starts))
@@ -192,11 +192,12 @@ def _count(wanted: TraceFilter, only: UUID | None) -> tuple[int, list[Any], list
 
 def in_order(rows: Iterable[Usage], sort: str) -> list[Usage]:
     """By a figure or `name`, descending after a minus. Unknown figures come last either way."""
-    key, rows = sort.removeprefix("-"), sorted(rows, key=lambda row: row.name.lower())
-    if key == "name":
-        rows = rows[::-1] if sort != key else rows
-    else:
-        rows.sort(key=lambda row: getattr(row, key) or 0, reverse=sort != key)
+    key, is_descending = sort.removeprefix("-"), sort.startswith("-")
+    rows = sorted(rows, key=lambda row: row.name.lower())
+    if key != "name":
+        rows.sort(key=lambda row: getattr(row, key) or 0, reverse=is_descending)
+    elif is_descending:
+        rows.reverse()
     return sorted(rows, key=lambda row: (not row.is_workflow, getattr(row, key) is None))
 
 
