@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.accounts import audit
 from apps.accounts.actors import Actor
+from apps.accounts.models import Workspace
 from apps.agents.providers import find_model, providers_of
 from apps.benchmarks.axes import Choices
 from apps.benchmarks.models import Benchmark
@@ -37,13 +38,7 @@ def save_benchmark(*, benchmark: Benchmark, design: Design) -> Benchmark:
     if not 1 <= len(design.dataset_ids) <= MOST_DATASETS:
         raise ValidationError({"datasets": f"Choose 1 to {MOST_DATASETS} datasets."})
     linked = [datasets(workspace).find(each) for each in dict.fromkeys(design.dataset_ids)]
-    providers = providers_of(workspace.organization)
-    for field, names in (("models", choices.models), ("judge_model", [design.judge_model])):
-        for name in names if field == "models" else filter(None, names):
-            try:
-                find_model(providers, name)
-            except ValidationError as error:
-                raise ValidationError({field: error}) from None
+    _check_models(workspace, design)
 
     benchmark.name, benchmark.axis = design.name, choices.axis
     benchmark.choices = choices.model_dump(mode="json")
@@ -57,6 +52,18 @@ def save_benchmark(*, benchmark: Benchmark, design: Design) -> Benchmark:
     for order, dataset in enumerate(linked):
         benchmark.links.update_or_create(dataset=dataset, defaults={"order": order})
     return benchmark
+
+
+def _check_models(workspace: Workspace, design: Design) -> None:
+    providers = providers_of(workspace.organization)
+    named = [("models", name) for name in design.choices.models]
+    if design.judge_model:
+        named.append(("judge_model", design.judge_model))
+    for field, name in named:
+        try:
+            find_model(providers, name)
+        except ValidationError as error:
+            raise ValidationError({field: error}) from None
 
 
 @transaction.atomic

@@ -42,6 +42,7 @@ def payer_of(monitor: Monitor) -> Payer:
 
 def spent_today(monitor: Monitor) -> Decimal | None:
     """As the cap counts it, which includes calls whose reply was lost."""
-    for balance in balances([_key(monitor)]).values():
+    key = _key(monitor)
+    if balance := balances([key]).get(key):
         return balance.spent
     return _cost_today(monitor) or None

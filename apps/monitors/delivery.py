@@ -23,8 +23,10 @@ SECONDS = 10
 
 def deliver_due() -> None:
     with alone("alerts") as is_alone:
+        if not is_alone:
+            return
         due = Alert.objects.filter(retry_at__lte=Now()).select_related("monitor__workspace")
-        for alert in due.order_by("created_at") if is_alone else ():
+        for alert in due.order_by("created_at"):
             _deliver(alert)
 
 

@@ -70,11 +70,16 @@ class Request:
         return [
             {"name": criterion.name, "weight": criterion.weight, **vars(verdict)}
             | {"sessionId": self.session_ids.get(criterion.name)}
-            | ({"fingerprint": self._key(criterion)} if isinstance(criterion, Judge) else {})
+            | (
+                {"fingerprint": self._fingerprint(criterion)}
+                if isinstance(criterion, Judge)
+                else {}
+            )
             for criterion, verdict in self.graded
         ]
 
-    def _key(self, criterion: Definition) -> str:
+    def _fingerprint(self, criterion: Definition) -> str:
+        """Empty unless it is a judge."""
         return criterion.fingerprint(self.judge_model) if isinstance(criterion, Judge) else ""
 
     def give_up(self, reason: str) -> None:
@@ -85,7 +90,7 @@ class Request:
             self.give_up(NO_TEXT)
             return
         for criterion in self.criteria:
-            if key := self._key(criterion):
+            if key := self._fingerprint(criterion):
                 self.verdicts.append(await self._judge(criterion, key, grader, payer))
             else:
                 free = Recording(payer, criterion.name)
@@ -97,9 +102,8 @@ class Request:
             return Verdict(*said)
         self.calls.append(recording := Recording(payer, judge.name))
         verdict = await grader.grade(judge, self.evidence, recording)
-        self.session_ids[judge.name] = session_id = recording.session_id and str(
-            recording.session_id
-        )
+        session_id = str(recording.session_id) if recording.session_id else None
+        self.session_ids[judge.name] = session_id
         if verdict.passed is not None:
             self.kept[key] = [verdict.score, verdict.passed, verdict.reason, session_id]
         return verdict

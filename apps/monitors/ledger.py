@@ -37,7 +37,10 @@ PATIENCE = Patience(timeout=120)
 OUTCOMES = {True: State.PASSED, False: State.FAILED, None: State.ERROR}
 LABELS = {True: "pass", False: "fail", None: "error"}
 FREE = Q(state=State.WAITING) & (Q(leased_until=None) | Q(leased_until__lt=Now()))
-WRITTEN = ("id", "state", "graded_at", "revision", "score", "grades", "cost", "unpriced_calls")
+WRITTEN = (
+    *("id", "state", "graded_at", "revision", "score", "grades", "cost", "unpriced_calls"),
+    *("tries", "lease_id", "leased_until", "kept", "lacked_answer", "met_outage"),
+)
 
 
 class Batch(NamedTuple):
@@ -75,11 +78,14 @@ class Ledger:
         monitor = (
             _ready().select_related("workspace__organization").filter(id=self.monitor_id).first()
         )
+        if monitor is None:
+            return None
         free = self.results.filter(FREE).exclude(turn_id__any=held).order_by("is_backfill", "id")
         claimed = free.select_for_update(no_key=True, skip_locked=True)
-        rows = claimed.values_list("turn_id", "tries", "kept")[:count] if monitor else ()
-        if not monitor or not (tries := {turn_id: made for turn_id, made, _ in rows}):
+        rows = list(claimed.values_list("turn_id", "tries", "kept")[:count])
+        if not rows:
             return None
+        tries = {turn_id: made for turn_id, made, _ in rows}
         kept = {turn_id: verdicts for turn_id, _, verdicts in rows}
         criteria = criteria_of(monitor)
         check_may_run([each.as_json() for each in criteria], monitor.name)
@@ -125,16 +131,7 @@ class Ledger:
             if not (end.is_skipped or end.is_put_back):
                 labelled.append((turns[row.turn_id], LABELS[end.request.passed]))
                 judgements += _judgements(end.request)
-        fields = (
-            *WRITTEN,
-            "tries",
-            "lease_id",
-            "leased_until",
-            "kept",
-            "lacked_answer",
-            "met_outage",
-        )
-        update_rows(Result, fields, [[getattr(row, name) for name in fields] for row in rows])
+        update_rows(Result, WRITTEN, [[getattr(row, name) for name in WRITTEN] for row in rows])
         graded = [turn for turn, _ in labelled]
         if regraded:
             same = Judgement.objects.filter(

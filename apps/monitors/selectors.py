@@ -125,10 +125,9 @@ def awaiting_backfill(monitor: Monitor) -> QuerySet[Result]:
 
 
 def backfill_left(monitor: Monitor) -> Backlog:
-    left = awaiting_backfill(monitor).count()
+    if not (left := awaiting_backfill(monitor).count()):
+        return Backlog(0, None)
     now = timezone.now()
     lately = monitor.results.filter(is_backfill=True, graded_at__gte=now - MINUTE)
-    first = (
-        lately.order_by("graded_at").values_list("graded_at", flat=True).first() if left else None
-    )
+    first = lately.order_by("graded_at").values_list("graded_at", flat=True).first()
     return Backlog(left, (now - first).total_seconds() * left / lately.count() if first else None)

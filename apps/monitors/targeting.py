@@ -40,7 +40,9 @@ def _matches(target: Target) -> Q:
         found &= Q(Exists(filed.filter(session_id=OuterRef("session_id"))))
     if target.environment:
         found &= Q(environment=target.environment)
-    return found & Q(facets__contains=[f"tag={target.tag}"]) if target.tag else found
+    if target.tag:
+        found &= Q(facets__contains=[f"tag={target.tag}"])
+    return found
 
 
 def watched(workspace_id: UUID, targets: Iterable[Target]) -> QuerySet[Turn]:

@@ -51,8 +51,9 @@ class MonitorWorker:
             batch = await in_database(partial(self.ledger.claim, room, list(self.flying)))
         except ValidationError as error:
             self.problem, batch = error.messages[0], None
-        for request in batch.requests if batch else ():
-            assert batch
+        if batch is None:
+            return
+        for request in batch.requests:
             self.flying[request.turn.id] = asyncio.create_task(self._grade(request, batch))
 
     async def _grade(self, request: Request, batch: Batch) -> Ended:

@@ -16,7 +16,8 @@ from apps.accounts.models import Deployment, Feature, Workspace
 from apps.accounts.services import switches
 from apps.agents import catalogue
 from apps.agents.models import SkillVersion
-from apps.agents.prices import PriceBook, listed_models, vendor_of
+from apps.agents.price_list import listed_models, vendor_of
+from apps.agents.prices import PriceBook
 from apps.agents.providers import Model, providers_of
 from apps.benchmarks.selectors import benchmarks
 from apps.core.api import Schema, router
@@ -24,7 +25,7 @@ from apps.datasets.selectors import datasets
 from apps.engine.spending.worst_case import rates_of
 from apps.feedback.calibration import calibrations
 from apps.feedback.selectors import queues, scorecards
-from apps.monitors.models import Monitor
+from apps.monitors.selectors import monitors
 from apps.runs.selectors import runs
 from apps.workflows.models import Workflow
 from apps.workflows.selectors import workflows
@@ -79,7 +80,7 @@ def _named(actor: Actor, spaces: list[Workspace], query: LookupQuery) -> QuerySe
         "queue": queues(spaces),
         "workflow": workflows(filed),
         "archived-workflow": Workflow.objects.within(filed).exclude(archived_at=None),
-        "monitor": Monitor.objects.within(monitored).filter(archived_at=None),
+        "monitor": monitors(monitored),
     }
     named: QuerySet[Any] = rows[query.kind].annotate(called=F("name"))
     return named

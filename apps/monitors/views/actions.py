@@ -11,10 +11,10 @@ from apps.accounts.access import WorkspaceRequest
 from apps.benchmarks.selectors import usual_judge_model
 from apps.core.days import midnight
 from apps.core.forms import errors_as_messages, errors_on, posted
-from apps.core.models import Operation
 from apps.core.pages import go_to, render_page
 from apps.core.text import counted
 from apps.feedback.selectors import queues
+from apps.feedback.views.queues import after_adding
 from apps.monitors import services, targeting, watching
 from apps.monitors.estimate import likely_cost
 from apps.monitors.forms import BackfillForm, SampleForm
@@ -86,10 +86,7 @@ def rate_sample(request: WorkspaceRequest, wanted: TraceFilter, monitor_id: UUID
             added = services.send_sample(
                 actor=request.actor, monitor=monitor, period=wanted.period, **form.cleaned_data
             )
-            if isinstance(added, Operation):
-                return go_to(request, "accounts:operation", workspace.slug, added.id)
-            messages.success(request, f"Added {counted(added, 'new answer')}.")
-            return go_to(request, "feedback:queue", workspace.slug, form.cleaned_data["queue"].id)
+            return after_adding(request, form.cleaned_data["queue"], added)
     context = {
         "monitor": monitor,
         "form": form,

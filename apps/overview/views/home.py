@@ -1,7 +1,3 @@
-from dataclasses import replace
-from decimal import Decimal
-from typing import Any, NamedTuple
-
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET
@@ -10,34 +6,18 @@ from apps.accounts.access import SignedInRequest, WorkspaceRequest, signed_in, w
 from apps.accounts.actors import actors_of
 from apps.accounts.models import Capability, Feature, Workspace
 from apps.core.pages import render_page
-from apps.core.templatetags import formats
 from apps.feedback.models import Queue
 from apps.feedback.queues import Standing, standings
 from apps.feedback.selectors import queues
-from apps.monitors.figures import pass_rate_of
-from apps.monitors.models import Monitor
-from apps.monitors.selectors import monitors, open_alerts, results
+from apps.monitors.selectors import monitors, open_alerts
+from apps.overview.real_work import real_work
 from apps.runs.headline import briefs
 from apps.runs.selectors import runs
-from apps.traces.charts import cost_charts
-from apps.traces.figures import Figures, Report
 from apps.traces.filters import TraceFilter
 from apps.traces.models import Session
-from apps.traces.selectors import unpriced_during
 from apps.traces.views.filtering import filter_bar, filtered
 
 LATEST_RUNS = 6
-LISTED_AGENTS = 7
-NOTABLE_CHANGE = 0.02
-
-
-class Stat(NamedTuple):
-    name: str
-    shown: str
-    change: str
-    is_worse: bool
-    page: str
-    query: str = ""
 
 
 @signed_in
@@ -61,7 +41,7 @@ def home(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
         context["queues"] = _unfinished_queues(request.workspace)
         context["alerts"] = list(open_alerts(live).values())
         if wanted.reach.is_whole and Session.objects.filter(wanted.scope).exists():
-            context |= filter_bar(request, wanted) | _real_work(wanted, live)
+            context |= filter_bar(request, wanted) | real_work(wanted, live)
     return render_page(request, "overview/home.html", context, "latest_runs")
 
 
@@ -69,66 +49,3 @@ def _unfinished_queues(workspace: Workspace) -> list[tuple[Queue, Standing]]:
     found = list(queues(workspace).order_by("-id"))
     progress = standings(found)
     return [(each, progress[each.id]) for each in found if progress[each.id].left]
-
-
-def _real_work(wanted: TraceFilter, live: list[Monitor]) -> dict[str, Any]:
-    report, earlier = Report(wanted, "agent"), replace(wanted, period=wanted.period.previous())
-    found = report.breakdown(LISTED_AGENTS)
-    now, before = Figures.sum(found.whole), Report(earlier).total()
-    chats, chats_before = (each.sessions().count() for each in (wanted, earlier))
-    errors, errors_in_words = _rise(now.error_rate, before.error_rate)
-    stats = [
-        Stat("Chats", formats.number(chats), _change(chats, chats_before), False, "traces:list"),
-        Stat(
-            "Requests with an error",
-            formats.percent(now.error_rate),
-            errors_in_words,
-            errors > NOTABLE_CHANGE,
-            "traces:list",
-            "f=errors>0",
-        ),
-        Stat("Cost", formats.money(now.cost), _change(now.cost, before.cost), False, "traces:cost"),
-        Stat(
-            "Median latency",
-            formats.duration(now.p50),
-            _change(now.p50, before.p50),
-            False,
-            "traces:cost",
-            "split=none",
-        ),
-        Stat(
-            "95th percentile",
-            formats.duration(now.p95),
-            _change(now.p95, before.p95),
-            False,
-            "traces:cost",
-            "split=none",
-        ),
-    ]
-    if live:
-        periods = (wanted.period, earlier.period)
-        rate, rate_before = (pass_rate_of(results(live, e.since, e.until)) for e in periods)
-        rise, in_words = _rise(rate, rate_before)
-        shown, is_worse = formats.percent(rate), rise < -NOTABLE_CHANGE
-        stats.append(Stat("Monitor pass rate", shown, in_words, is_worse, "monitors:list"))
-    spend = cost_charts(report, found)["spend"]
-    unpriced = now.unpriced_calls and unpriced_during(wanted)
-    return {
-        "unpriced": unpriced,
-        "stats": stats,
-        "total": now,
-        "agents": list(found.groups.items()),
-        "spend": spend,
-    }
-
-
-def _rise(now: float | None, before: float | None) -> tuple[float, str]:
-    if now is None or before is None:
-        return 0, ""
-    return now - before, f"{formats.signed_points(now - before)} points"
-
-
-def _change(now: float | Decimal | None, before: float | Decimal | None) -> str:
-    if now is None or not before:
-        return ""
-    return f"{float(now) / float(before) - 1:+z,.0%}".replace("-", "−")
