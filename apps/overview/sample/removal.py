@@ -3,6 +3,7 @@
 from datetime import timedelta
 from uuid import UUID
 
+from django.core.cache import caches
 from django.db import connection, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -81,6 +82,7 @@ def _delete(workspace: Workspace) -> None:
     User.objects.filter(is_program=True).delete()
     remove_prices(workspace.organization)
     _delete_unused_criteria(workspace.organization)
+    caches["figures"].clear()  # Their keys do not say whose they are.
 
 
 def _delete_unused_criteria(organization: Organization) -> None:
