@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -10,39 +9,20 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple, Self
 from uuid import UUID
 
-from apps.agents.models import Price, ProviderKind
-from apps.agents.providers import ProviderConfig
+from apps.agents.models import Price
+from apps.agents.price_list import look_up
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+    from genai_prices.types import ModelPrice, TieredPrices
 
 MILLION = Decimal(1_000_000)
-CATALOGUE_IDS: dict[str, str] = {ProviderKind.GEMINI: "google", ProviderKind.BEDROCK: "aws"}
-VENDOR_SPELLINGS = {
-    **dict.fromkeys(("gcp", "vertex", "gemini"), "google"),
-    **dict.fromkeys(("amazon", "bedrock"), "aws"),
-    **dict.fromkeys(("az.", "azure"), "azure"),
-    **dict.fromkeys(("x_ai", "xai"), "x-ai"),
-    "mistral": "mistral",
-    "llama.cpp": "llamacpp",
-}
-# Names that the catalogue finds only when it is told the provider.
-MAKERS_BY_NAME = {
-    "openai": r"text-embedding-(3|ada)|chatgpt-",
-    "google": r"text-embedding-00",
-    "aws": r"((us|eu|apac|global)\.)?(anthropic|amazon|meta|mistral|cohere|deepseek)\.",
-}
-SELF_HOSTED = re.compile(
-    r"ollama|vllm|sglang|lm.?studio|llama.?cpp|self.?hosted|(?<![a-z])local(ai)?(?![a-z])"
-)
-# Service tiers that may have prices of their own, with the catalogue's terms for each.
+# Service tiers that may have prices of their own, with the price list's terms for each.
 TIERS = {
     **{tier: {"service_tier": tier} for tier in ("flex", "priority", "ultrafast")},
     "fast": {"service_tier": "fast", "speed": "fast"},
     "batch": {"processing": "batch"},
 }
 TIER_IN_JSON = re.compile(r'"service(?:_t|T)ier":\s*"(\w+)"')
-DATE_ENDING = re.compile(r"[-@_](20\d\d-?\d\d-?\d\d)\Z")
 
 
 class Usage(NamedTuple):
@@ -105,28 +85,6 @@ def tier_named(said: object) -> str:
     return name if name in TIERS else ""
 
 
-@lru_cache(maxsize=256)
-def vendor_of(provider: ProviderConfig) -> str:
-    """Whose price list applies to a provider's calls."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    with suppress(LookupError):
-        return get_snapshot().find_provider(None, None, provider.base_url).id
-    if provider.kind == ProviderKind.COMPATIBLE or SELF_HOSTED.search(provider.name):
-        return provider.name
-    return CATALOGUE_IDS.get(provider.kind, str(provider.kind))
-
-
-@lru_cache(maxsize=256)
-def vendor_named(name: str) -> str:
-    """The same, from what a span calls its provider, such as `gcp.vertex_ai` or `openai.chat`."""
-    name = name.lower()
-    for start, vendor in VENDOR_SPELLINGS.items():
-        if name.startswith(start):
-            return vendor
-    return name.partition(".")[0]
-
-
 @dataclass(frozen=True)
 class PriceBook:
     """An organization's own prices, in front of the published ones."""
@@ -154,45 +112,22 @@ class PriceBook:
         tier: str = "",
     ) -> Rates | None:
         """Of the first of a call's model names that has any. Some cost more for a long input."""
-        found = [_lookup(vendor, model) for model in models]
+        found = [look_up(vendor, model) for model in models]
         for name in (name for names, _ in found for name in names if name in self.own):
             return self.own[name]._replace(tier=tier) if tier else self.own[name]
         entry = next((entry for _, entry in found if entry), None)
         if entry is None:
             return None
         prices = entry.get_prices(at, TIERS.get(tier))
-        # A tier's prices are a passing copy, but each price in it is the catalogue's own.
+        # A tier's prices are a passing copy, but each price in it is the list's own.
         key = (tier, *vars(prices), *map(id, vars(prices).values())) if tier else id(prices)
         if key not in _rates:
             _rates[key] = _by_length(prices, tier)
         return next((rates for start, rates in _rates[key] if input_tokens > start), None)
 
 
-# By the identity of the catalogue's prices, which live as long as the process.
+# By the identity of the listed prices, which live as long as the process.
 _rates: dict[object, list[tuple[int, Rates]]] = {}
-
-
-@lru_cache(maxsize=4096)
-def _lookup(vendor: str, model: str) -> tuple[list[str], "ModelInfo | None"]:
-    """The names that an admin may have priced a model under, and its entry in the catalogue."""
-    full = model.strip().lower()
-    names = [full, full.rpartition("/")[2]]
-    undated = [DATE_ENDING.sub("", name) for name in names]
-    entry, base = (_catalogue_entry(vendor, each) for each in (names, undated))
-    has_own_price = entry is not None and base is not None and entry.prices != base.prices
-    return names if has_own_price else names + undated, entry or base
-
-
-def _catalogue_entry(vendor: str, names: list[str]) -> "ModelInfo | None":
-    from genai_prices.data_snapshot import get_snapshot
-
-    # A gateway or an unnamed host charges, as far as anyone can tell, the maker's price.
-    likely = [maker for maker, pattern in MAKERS_BY_NAME.items() if re.match(pattern, names[-1])]
-    for vendor_id in () if SELF_HOSTED.search(vendor) else (vendor or None, None, *likely):
-        for name in names:
-            with suppress(LookupError):
-                return get_snapshot().find_provider_model(name, None, vendor_id, None)[1]
-    return None
 
 
 def _by_length(prices: "ModelPrice", tier: str) -> list[tuple[int, Rates]]:
@@ -222,11 +157,3 @@ def _for_length(price: "Decimal | TieredPrices", input_tokens: int) -> Decimal:
         return price
     reached = [step.price for step in price.tiers if input_tokens > step.start]
     return reached[-1] if reached else price.base
-
-
-def listed_models(vendor: str) -> list[str]:
-    """Those on its price list that write text."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    listed = (each for p in get_snapshot().providers if p.id == vendor for each in p.models)
-    return [each.id for each in listed if not each.deprecated and "embed" not in each.id]

@@ -12,7 +12,7 @@ from django.utils.crypto import salted_hmac
 
 from apps.accounts.models import Organization
 from apps.agents.models import Provider, ProviderKind
-from apps.core.secrets import UnreadableSecretError, decrypt
+from apps.core.secrets import SHORTEST_SECRET, UnreadableSecretError, decrypt
 
 SAMPLE_PROVIDER = "sample"
 VENDOR_ADDRESSES: dict[str, str] = {
@@ -44,9 +44,9 @@ class ProviderConfig:
 
     @property
     def secrets(self) -> list[str]:
-        """What must be kept out of stored text. A short key could be any word."""
+        """What must be kept out of stored text."""
         spellings = dict.fromkeys((self.secret, self.secret.rpartition(":")[2]))
-        return [each for each in spellings if len(each) >= 12]
+        return [each for each in spellings if len(each) >= SHORTEST_SECRET]
 
     def without_secret(self, text: str) -> str:
         """Some servers quote the key that they were sent."""

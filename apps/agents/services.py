@@ -39,18 +39,12 @@ def save_provider(*, actor: Actor, provider: Provider, secret: str) -> None:
         raise ValidationError(dict(problems))
     provider.full_clean()
     provider.save()
-    was, now = (
-        audit.fields_of(before, AUDITED) if before else None,
-        audit.fields_of(provider, AUDITED),
-    )
-    now |= {"key": "replaced" if before else "set"} if secret else {}
-    audit.record(
-        actor,
-        "provider.changed" if before else "provider.added",
-        provider.name,
-        before=was,
-        after=now,
-    )
+    was = audit.fields_of(before, AUDITED) if before else None
+    now = audit.fields_of(provider, AUDITED)
+    if secret:
+        now["key"] = "replaced" if before else "set"
+    action = "provider.changed" if before else "provider.added"
+    audit.record(actor, action, provider.name, before=was, after=now)
 
 
 @transaction.atomic

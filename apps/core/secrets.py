@@ -6,6 +6,8 @@ import hashlib
 from cryptography.fernet import Fernet, InvalidToken
 from django.utils.crypto import salted_hmac
 
+SHORTEST_SECRET = 12  # A shorter one could be any word, so it is not hidden in stored text.
+
 
 class UnreadableSecretError(Exception):
     """The secret was stored under another secret key."""

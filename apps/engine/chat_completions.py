@@ -8,7 +8,7 @@ from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.usage import RequestUsage
 
-from apps.agents.prices import SELF_HOSTED
+from apps.agents.price_list import SELF_HOSTED
 from apps.traces.conventions.usage import sum_costs
 
 # These ignore or refuse `max_completion_tokens`, which OpenAI's reasoning models insist on.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from django.conf import settings
 
 from apps.agents.models import ProviderKind
-from apps.agents.prices import vendor_of
+from apps.agents.price_list import vendor_of
 from apps.agents.providers import Model, ProviderConfig
 
 if TYPE_CHECKING:

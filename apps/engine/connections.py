@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
+from apps.core.secrets import SHORTEST_SECRET
 from apps.core.text import excerpt, storable
 from apps.engine.failures import CallError, Cause
 
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
     import httpx2
 
 LARGEST_REPLY = 16 * 1024**2
-SHORTEST_SECRET = 12  # A shorter value could be any word.
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ def explain_failure(model: Model, error: Exception) -> CallError:
     said = provider_message(getattr(error, "body", None)) or deepest_message(error)
     status = _status(error)
     cause = _cause(error, status, said)
-    message = f"{model} {f'answered {status}' if status else 'failed'}: {quoted(model, said)}"
+    what = f"answered {status}" if status else "failed"
+    message = f"{model} {what}: {quoted(model, said)}"
     kind = ThrottledError if status == 429 and cause is Cause.OUTAGE else CallError
     return kind(cause, message, getattr(error, "retry_after", None))
 

@@ -11,7 +11,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from apps.agents.prices import vendor_of
+from apps.agents.price_list import vendor_of
 from apps.agents.providers import Model
 from apps.core.ids import new_id
 from apps.core.messages import Message

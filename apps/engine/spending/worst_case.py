@@ -5,7 +5,8 @@ from decimal import Decimal
 import orjson
 from django.utils import timezone
 
-from apps.agents.prices import MILLION, PriceBook, Rates, vendor_of
+from apps.agents.price_list import vendor_of
+from apps.agents.prices import MILLION, PriceBook, Rates
 from apps.agents.providers import Model
 from apps.core.templatetags.formats import money
 from apps.engine.prompts import Prompt

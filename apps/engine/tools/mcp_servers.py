@@ -107,7 +107,7 @@ def _flattened(schema: dict[str, Any]) -> dict[str, Any]:
     if flat != schema:
         gather(schema, True, 0)
         flat["properties"] = {
-            name: {"anyOf": each} if each[1:] else each[0] for name, each in shapes.items()
+            name: {"anyOf": each} if len(each) > 1 else each[0] for name, each in shapes.items()
         }
         flat["required"] = list(dict.fromkeys(required))
     return flat
@@ -167,7 +167,7 @@ async def _call(
         # It refused this call, or its reply cannot be read.
         return Result(server.without_secrets(said), failed=True)
     texts = [part.text for part in parts]
-    if reply.structured_content and not _repeat(texts, reply.structured_content):
+    if reply.structured_content and not _already_say(texts, reply.structured_content):
         texts.append(as_text(reply.structured_content))
     text = "\n".join(texts)
     images = [image for part in parts for image in part.images]
@@ -185,7 +185,7 @@ def _servers_fault(error: Exception, status: int) -> Cause | None:
     return Cause.OUTAGE if is_cut or status in (408, 429) or status >= 500 else None
 
 
-def _repeat(texts: list[str], data: Any) -> bool:
+def _already_say(texts: list[str], data: Any) -> bool:
     """Servers wrap a plain value under one key, and may send a list as a text for each item."""
     said = [as_text(parse_json(text)) for text in texts]
     value = next(iter(data.values())) if isinstance(data, dict) and len(data) == 1 else data

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from apps.agents.prices import tier_named, vendor_named
+from apps.agents.price_list import vendor_named
+from apps.agents.prices import tier_named
 from apps.core.text import as_text, excerpt, parse_json
 from apps.traces.conventions.names import KINDS, METADATA_PREFIXES, NAMES
 from apps.traces.conventions.usage import read_cost, read_usage
