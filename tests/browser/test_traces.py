@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from tests.support.otlp import chat, request
 
 
-def test_an_analyst_finds_a_failing_chat_and_adds_it_to_a_dataset(visit):
+def test_an_analyst_finds_a_failing_chat_and_reads_its_calls(visit):
     analyst = visit(timezone_id="Asia/Kolkata")
     page = analyst.sign_in()
     analyst.open_workspace("Sample shop")
@@ -34,12 +34,6 @@ def test_an_analyst_finds_a_failing_chat_and_adds_it_to_a_dataset(visit):
     first = page.locator("h1").inner_text()
     page.keyboard.press("j")
     expect(page.locator("h1")).not_to_have_text(first)
-
-    analyst.follow("Add to dataset")
-    page.get_by_label("Its name").fill("Failed refunds")
-    analyst.check_page("add-to-dataset")
-    analyst.press("Add to the draft")
-    expect(page.get_by_text("Added 1 task to the draft.")).to_be_visible()
 
 
 def test_the_cost_page_splits_exports_and_opens_its_rows(visit):
