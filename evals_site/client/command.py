@@ -3,7 +3,8 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -92,13 +93,20 @@ WORKSPACE = Argument(
 )
 
 
-def read_text(path: str) -> str:
+@contextmanager
+def file_errors(verb: str, name: object) -> Iterator[None]:
     try:
+        yield
+    except OSError as error:
+        raise ClientError(f"Cannot {verb} {name}: {error.strerror}.") from None
+
+
+def read_text(path: str) -> str:
+    with file_errors("read", path):
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    try:
         # JSON's own rule reads the byte-order marks that Windows editors and PowerShell write.
         return data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise ClientError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
         raise ClientError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 

@@ -15,7 +15,7 @@ from urllib import request
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode, urlsplit
 
-from evals_site.client.command import ClientError
+from evals_site.client.command import ClientError, file_errors
 
 TRIES = 6
 RETRIED = (429, 500, 502, 503, 504)
@@ -75,12 +75,10 @@ class Server:
         return {"workspaceScope": chosen and json.dumps({"kind": "one", "workspaceId": chosen})}
 
     def get(self, path: str, **query: Any) -> Any:
-        given = {name: value for name, value in query.items() if value is not None}
-        return self._send("GET", f"/api/v1/evals{path}" + (f"?{urlencode(given)}" if given else ""))
+        return self._send("GET", _read_path(path, query))
 
     def download(self, path: str, into: IO[bytes], **query: Any) -> None:
-        given = urlencode({name: value for name, value in query.items() if value is not None})
-        self._send("GET", f"/api/v1/evals{path}?{given}", into=into)
+        self._send("GET", _read_path(path, query), into=into)
 
     def walk(self, path: str, limit: int = 100, **query: Any) -> Iterator[Any]:
         while True:
@@ -98,7 +96,7 @@ class Server:
         return self._write(path, "POST", fields, is_paid=True)
 
     def _write(self, path: str, method: str, fields: Mapping[str, Any], *, is_paid: bool) -> Any:
-        body = json.dumps({name: value for name, value in fields.items() if value is not None})
+        body = json.dumps(_given(fields))
         # With one key for every try, a repeat after a lost reply creates nothing twice.
         headers = {"Content-Type": "application/json", "Idempotency-Key": os.urandom(16).hex()}
         return self._send(method, f"/api/v1/manage{path}", body.encode(), headers, is_paid=is_paid)
@@ -111,12 +109,10 @@ class Server:
     def upload(self, path: str) -> str:
         """Sends a file, or standard input for `-`, and returns its id."""
         with ExitStack() as stack:
-            try:
+            with file_errors("read", path):
                 file = (
                     sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
                 )
-            except OSError as error:
-                raise ClientError(f"Cannot read {path}: {error.strerror}.") from None
             if path == "-" or not file.seekable():
                 source, file = file, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(source, file)
@@ -192,6 +188,15 @@ class Server:
             raise ClientError(f"{host} did not answer in JSON. Check CONTEXT_APP_ORIGIN.") from None
 
 
+def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _read_path(path: str, query: Mapping[str, Any]) -> str:
+    encoded = urlencode(_given(query))
+    return f"/api/v1/evals{path}" + (f"?{encoded}" if encoded else "")
+
+
 def _refusal(error: HTTPError) -> ClientError:
     code = None
     try:
@@ -201,5 +206,6 @@ def _refusal(error: HTTPError) -> ClientError:
         message = "\n".join([str(body["error"]), *details])
     except (ValueError, KeyError, TypeError, AttributeError, OSError, HTTPException):
         moved = error.headers.get("Location")
-        message = f"{f'It points to {moved}' if moved else error.reason}. Check CONTEXT_APP_ORIGIN."
+        reason = f"It points to {moved}" if moved else error.reason
+        message = f"{reason}. Check CONTEXT_APP_ORIGIN."
     return ClientError(f"Benchmark API error {error.code}: {message}", code)

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
-from evals_site.client.command import ClientError
+from evals_site.client.command import file_errors
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
@@ -15,14 +15,12 @@ if TYPE_CHECKING:
 
 def save_download(server: Server, source: str, path: Path, /, **query: Any) -> int:
     """Returns the file's size."""
-    try:
-        with TemporaryFile() as whole:  # So that a failed download leaves the old file alone.
-            server.download(source, whole, **query)
-            size = whole.tell()
-            whole.seek(0)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                shutil.copyfileobj(whole, file)
-    except OSError as error:
-        raise ClientError(f"Cannot write {path}: {error.strerror}.") from None
+    # Through a temporary file, so that a failed download leaves the old file alone.
+    with file_errors("write", path), TemporaryFile() as whole:
+        server.download(source, whole, **query)
+        size = whole.tell()
+        whole.seek(0)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            shutil.copyfileobj(whole, file)
     return size

@@ -8,7 +8,7 @@ from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from evals_site.client.command import ClientError
+from evals_site.client.command import file_errors
 
 HELD_IN_MEMORY = 8 * 1024**2
 
@@ -21,13 +21,11 @@ def print_json(document: Any) -> None:
     Either may be the document, or one of its values.
     """
     with SpooledTemporaryFile(HELD_IN_MEMORY) as whole:  # So that a failure prints nothing.
-        try:
+        with file_errors("write", "a temporary file"):
             for piece in _pieces(document, "\n"):
                 whole.write(piece.encode())
             whole.write(b"\n")
             whole.seek(0)
-        except OSError as error:
-            raise ClientError(f"Cannot write a temporary file: {error.strerror}.") from None
         with suppress(BrokenPipeError):  # Whoever was reading, such as `head`, has seen enough.
             shutil.copyfileobj(whole, sys.stdout.buffer)
             sys.stdout.flush()

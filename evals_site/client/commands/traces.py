@@ -3,17 +3,16 @@ from __future__ import annotations
 import argparse
 import json
 import re
-from functools import partial
-from itertools import count
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evals_site.client.command import (
     WORKSPACE,
     Argument,
-    ClientError,
     Options,
     command,
+    file_errors,
     identifier,
     repeated,
     say,
@@ -71,11 +70,18 @@ def _page(server: Server, path: str, options: Options) -> Any:
     query = filter_fields(server, options) | {"cursor": options.cursor}
     if not options.all:
         return server.get(path, limit=options.limit, **query)
-    written = count()
+    printed = 0
+
+    def rows() -> Iterator[Any]:
+        nonlocal printed
+        for row in server.walk(path, **query):
+            printed += 1
+            yield row
+
     return {
-        "items": (row for row, _ in zip(server.walk(path, **query), written, strict=False)),
+        "items": rows(),
         "nextCursor": None,
-        "totalCount": partial(next, written),
+        "totalCount": lambda: printed,  # Called once the rows have been written.
         "totalCountIsCapped": False,
     }
 
@@ -109,10 +115,8 @@ def get_session(server: Server, options: Options) -> Any:
     if options.output == "-":
         return whole
     path = Path(options.output or f"trace-{session['id']}.json")
-    try:
+    with file_errors("write", path):
         path.write_text(json.dumps(whole, indent=2, ensure_ascii=False) + "\n", "utf-8")
-    except OSError as error:
-        raise ClientError(f"Cannot write {path}: {error.strerror}.") from None
     say(f"Wrote {session['calls']:,} spans to {path}.")
     return session | {"file": str(path)}
 
