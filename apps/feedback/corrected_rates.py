@@ -17,10 +17,10 @@ from apps.grading.models import CriterionRevision
 from apps.grading.statistics.confusion import Confusion
 from apps.grading.statistics.correction import FEWEST_RATED, Judged
 from apps.runs.criteria import judge_sets
+from apps.runs.keeping import kept_for
 from apps.runs.models import Attempt, Grade, Overrule, Run
 from apps.runs.results import ValueResult
 from apps.runs.selectors import bounds
-from apps.runs.sheets import kept_for
 from apps.runs.summary import summary_of
 from apps.traces.reach import Reach
 

@@ -11,7 +11,7 @@ from apps.accounts.models import Workspace
 from apps.core.models import Operation
 from apps.core.operations import Progress, start_operation
 from apps.core.text import counted
-from apps.runs.services import refresh_costs
+from apps.runs.costs import refresh_costs
 from apps.traces import repricing
 
 

@@ -11,11 +11,11 @@ from pydantic import Field
 
 from apps.core.api import Paged, Schema
 from apps.runs import differences, sharing
+from apps.runs.keeping import kept_for
 from apps.runs.models import Attempt, Outcome, Run
 from apps.runs.pairs import Side
 from apps.runs.results import ComparisonResult
 from apps.runs.selectors import numbered_page
-from apps.runs.sheets import kept_for
 
 Show = Literal["regressed", "improved", "changed"]
 

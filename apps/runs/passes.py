@@ -11,10 +11,10 @@ from apps.core.api import Schema
 from apps.grading.definitions import Definition, parse_definitions
 from apps.grading.models import CriterionRevision
 from apps.runs import differences
+from apps.runs.keeping import kept_for
 from apps.runs.models import Attempt, Grade, GradingPass, Outcome, Run
 from apps.runs.results import Summary
 from apps.runs.selectors import grades_of
-from apps.runs.sheets import kept_for
 
 FEW = 5000
 

@@ -12,7 +12,7 @@ from apps.datasets.models import Revision
 from apps.runs.models import Run
 from apps.runs.pairs import Matchup, Pair, Side, compare_pairs
 from apps.runs.results import RunName
-from apps.runs.sheets import Sheet, evidence, sheet_of
+from apps.runs.sheets import Sheet, sheet_of, until_decided
 
 
 class Twins(NamedTuple):
@@ -32,12 +32,12 @@ class Twins(NamedTuple):
 
 
 def share_tasks(baseline: Run, run: Run) -> bool:
-    return bool(_twins(evidence(baseline, sheet_of(baseline)), sheet_of(run)).numbers)
+    return bool(_twins(until_decided(baseline, sheet_of(baseline)), sheet_of(run)).numbers)
 
 
 def matchup(baseline: Run, run: Run) -> tuple[Twins, Matchup]:
     before, after = sheet_of(baseline), sheet_of(run)
-    twins = _twins(evidence(baseline, before), evidence(run, after))
+    twins = _twins(until_decided(baseline, before), until_decided(run, after))
     return twins, compare_pairs(
         after.only(twins.numbers).beside(before.only(twins.baseline_numbers)),
         pairs_between(baseline, run),

@@ -3,18 +3,17 @@
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db import connection
 
-from apps.core.keeping import kept, kept_briefly
 from apps.grading.statistics.comparison import Tally
+from apps.runs.keeping import kept_for
 from apps.runs.marks import MARK_SQL, tally
 from apps.runs.models import Attempt, Run
 
-T = TypeVar("T")
 NO_SCORE = -1
 # In attempts. On their way to or from the database, they take many times their size in memory.
 ATTEMPTS_AT_ONCE, LARGEST_KEPT = 250_000, 1_000_000
@@ -72,16 +71,6 @@ def histogram(weighted: Iterable[tuple[Any, int]]) -> Counter[Any]:
     return sample
 
 
-def kept_for(runs: Sequence[Run], name: object, work_out: Callable[[], T]) -> T:
-    """Exact for runs that have ended, and up to a minute old if one is going."""
-    state = [
-        f"{run.id} {run.resumed_at} {run.decided_at_attempt} {run.finished_at} {run.overruled_at}"
-        for run in runs
-    ]
-    keep = kept if all(run.finished_at for run in runs) else kept_briefly
-    return keep((name, state), work_out)
-
-
 def sheet_of(run: Run) -> Sheet:
     """Never out of date, so a gate may read it."""
     if run.finished_at and run.total <= LARGEST_KEPT:
@@ -89,7 +78,7 @@ def sheet_of(run: Run) -> Sheet:
     return _sheet(run)
 
 
-def evidence(run: Run, sheet: Sheet) -> Sheet:
+def until_decided(run: Run, sheet: Sheet) -> Sheet:
     """What was under way when a run was decided is counted, but is no part of the evidence."""
     if not run.decided_at_attempt:
         return sheet

@@ -7,11 +7,12 @@ from typing import Self
 from apps.core.api import Schema
 from apps.core.subqueries import select_from
 from apps.datasets.metadata import metadata_value, sampled_keys
+from apps.runs.keeping import kept_for
 from apps.runs.models import Run
 from apps.runs.pairs import Side
 from apps.runs.results import Counts, Interval
 from apps.runs.samples import Sample
-from apps.runs.sheets import kept_for, sheet_of
+from apps.runs.sheets import sheet_of
 
 MOST_GROUPS = 50
 GROUPS = f"""SELECT value, count(*), count(*) OVER (), array_agg(id) FROM result

@@ -17,7 +17,7 @@ from apps.runs.models import Attempt, Run
 from apps.runs.pairs import Matchup, Side, compare_pairs, own_pairs
 from apps.runs.samples import Sample
 from apps.runs.selectors import grades_of
-from apps.runs.sheets import Sheet, evidence, sheet_of
+from apps.runs.sheets import Sheet, sheet_of, until_decided
 from apps.traces.spans import sum_known
 
 # A live run of this many attempts has its summary stored, and a worker renews it.
@@ -70,7 +70,7 @@ def summarise(run: Run) -> results.Summary:
         )
         for cell in run.cells.all()
     ]
-    own = compare_pairs(evidence(run, sheet), own_pairs(run), is_sequential=run.is_sequential)
+    own = compare_pairs(until_decided(run, sheet), own_pairs(run), is_sequential=run.is_sequential)
     against, marks = _baseline_matchup(run), Counter(sheet.task_marks())
     judge_cost = sum_known(each["judge_cost_usd"] for each in spending)
     return results.Summary(

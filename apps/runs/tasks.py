@@ -4,14 +4,14 @@ from celery import shared_task
 
 from apps.core.jobs import ticker
 from apps.engine.background import Background
-from apps.runs import services, summary
+from apps.runs import costs, summary
 from apps.runs.execution.worker import work_on
 from apps.runs.models import Run
 
 _runs = Background(work_on)
 _known: set[UUID] = set()
 ticker.every(1)(summary.renew_live_summaries)
-ticker.every(5)(services.count_late_spans)
+ticker.every(5)(costs.count_late_spans)
 
 
 @shared_task(name="runs.execute")

@@ -3,7 +3,7 @@
 import pytest
 
 from apps.datasets.content import TaskContent
-from apps.runs.services import refresh_costs
+from apps.runs.costs import refresh_costs
 from apps.traces.models import Session
 from tests.support import factories
 from tests.support.agents import allow_python, calling, python, run_agents, script, stored

@@ -10,8 +10,8 @@ from apps.agents.specs import Endpoint
 from apps.core.secrets import encrypt
 from apps.datasets.content import TaskContent
 from apps.engine.agents.endpoint_format import UnreadableError, fill, read_reply
+from apps.runs.costs import count_late_spans
 from apps.runs.execution import exported_spans
-from apps.runs.services import count_late_spans
 from apps.traces.models import Session
 from apps.traces.spans import Span
 from apps.traces.store import store_spans

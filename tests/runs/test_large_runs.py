@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from apps.core import keeping
 from apps.grading.statistics import sequential
-from apps.runs import selectors, services, sheets, summary
+from apps.runs import costs, selectors, services, sheets, summary
 from apps.runs.models import Attempt, Grade, Run
 from tests.support.factories import JUDGE, NUMBER, make_benchmark, make_dataset, make_run, sums
 from tests.support.judged import judged_run
@@ -177,14 +177,14 @@ def test_costs_are_refreshed_only_where_they_may_have_changed(workspace):
     table = Attempt._meta.db_table
 
     def repriced(since):
-        return queries(lambda: services.refresh_costs(workspace=workspace, since=since), table)
+        return queries(lambda: costs.refresh_costs(workspace=workspace, since=since), table)
 
     assert (repriced(run.created_at), repriced(timezone.now())) == (1, 0)
-    long_ago = timezone.now() - services.LATE_SPANS
+    long_ago = timezone.now() - costs.LATE_SPANS
     Run.objects.update(awaits_spans=True, summary_expires_at=timezone.now() + timedelta(hours=1))
-    assert not queries(services.count_late_spans, table)
+    assert not queries(costs.count_late_spans, table)
     Run.objects.update(finished_at=long_ago, summary_expires_at=long_ago)
-    assert [queries(services.count_late_spans, table) for _ in range(2)] == [1, 0]
+    assert [queries(costs.count_late_spans, table) for _ in range(2)] == [1, 0]
     assert not Run.objects.get().awaits_spans
 
 

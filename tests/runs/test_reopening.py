@@ -8,7 +8,7 @@ from apps.core import disk
 from apps.datasets import services as datasets
 from apps.grading.definitions import parse_definition, parse_definitions
 from apps.overview.erasure import _blank
-from apps.runs import reopening, services
+from apps.runs import costs, reopening, services
 from apps.runs.models import Grade, Run
 from apps.runs.overruling import overrule
 from apps.runs.reopening import Reopening
@@ -90,7 +90,7 @@ def test_retry_redoes_only_what_erred_and_keeps_its_cost(workspace, models):
     models["second"] = verdict()
     assert counts(again(reopening.retry_errors, run)) == (4, 0, 0, 0, 0)
     assert [len(models.asked(name)) for name in ("right", "judge", "second")] == [1, 1, 2]
-    services.refresh_costs(workspace=workspace)
+    costs.refresh_costs(workspace=workspace)
     run.refresh_from_db()
     assert summary_of(run).cost_usd == 4 + 4 + 5
     assert reopening.retry_errors(run=run, options=Reopening()) == 0

@@ -82,8 +82,8 @@ def _listed(columns: Sequence[str]) -> str:
 def _named(name: str | None, columns: Sequence[str], field: str) -> str | None:
     if not name:
         return None
-    for column in _usual([plain(name)], columns):
-        return column
+    if found := _usual([plain(name)], columns):
+        return found[0]
     raise ValidationError({field: f"The file has no column “{name}”. It has {_listed(columns)}."})
 
 

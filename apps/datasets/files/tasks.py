@@ -48,7 +48,6 @@ class TaskReader:
         self.columns = choice.resolve(self.table.columns, is_promptfoo=self.is_promptfoo)
         self.problems: list[str] = []
         self.good_rows = self.bad_rows = 0
-        self.stopped_early = False
         self.task_id: UUID | None = None  # What the latest row says that its task's id is.
         self._unconverted: list[str] = []
         self._unconverted_rows = 0
@@ -59,12 +58,10 @@ class TaskReader:
     @property
     def fields_given(self) -> set[str]:
         """Of a task's own criteria and files, those that this file says anything about."""
+        if self.is_own:
+            return {"criteria", *FILE_SIDES}
         sides = {self._role(column) for column in self.table.columns} & set(FILE_SIDES)
-        return (
-            {"criteria", *FILE_SIDES}
-            if self.is_own
-            else sides | ({"criteria"} if self.is_promptfoo else set())
-        )
+        return (sides | {"criteria"}) if self.is_promptfoo else sides
 
     def __iter__(self) -> Iterator[TaskContent]:
         try:
@@ -88,7 +85,6 @@ class TaskReader:
                 )
                 yield task
         except ValidationError as error:
-            self.stopped_early = True
             raise ValidationError([*self.listed_problems(), *error.messages]) from None
 
     def _is_leftover(self, row: Row) -> bool:
@@ -126,12 +122,14 @@ class TaskReader:
         found = numpy.frombuffer(self._fingerprints, numpy.int64)
         _, firsts, groups = numpy.unique(found, return_index=True, return_inverse=True)
         later = numpy.flatnonzero(firsts[groups] != numpy.arange(len(found)))
+        if not len(later):
+            return []
         pairs = (
             f"row {self._numbers[at]:,} repeats row {self._numbers[firsts[groups[at]]]:,}"
             for at in later[:5]
         )
         said = f"Duplicate prompts in {counted(len(later), 'row')}, kept: {', '.join(pairs)}"
-        return [said + (", and so on." if len(later) > 5 else ".")] * bool(len(later))
+        return [said + (", and so on." if len(later) > 5 else ".")]
 
     def _role(self, column: str) -> str:
         name, columns = plain(column), self.columns
