@@ -11,12 +11,12 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
-from django.shortcuts import render
 from django.urls import reverse
 
 from apps.accounts import audit, invitations
 from apps.accounts.models import User
 from apps.core.mail import send_text
+from apps.core.pages import refusal_page
 
 logger = logging.getLogger(__name__)
 
@@ -96,8 +96,7 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         )
 
     def _refusal(self, request: HttpRequest, message: str) -> Any:
-        context = {"title": "Not signed in", "message": message}
-        return ImmediateHttpResponse(render(request, "refusal.html", context, status=403))
+        return ImmediateHttpResponse(refusal_page(request, 403, "Not signed in", message))
 
 
 def _join_if_in_none(email: str, user: User | None) -> User | None:

@@ -7,11 +7,14 @@ the reader's reach included, and its `repr` must be the same in every process.
 import hashlib
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.conf import settings
 from django.core.cache import caches
 from django.db import connection
+from django.db.models import QuerySet
+
+from apps.core.subqueries import sql_of
 
 T = TypeVar("T")
 WORTH_KEEPING_SECONDS = 0.05
@@ -36,6 +39,10 @@ def delete_expired() -> None:
     with connection.cursor() as cursor:
         for cache in settings.CACHES.values():
             cursor.execute(f"DELETE FROM {cache['LOCATION']} WHERE expires < now()")
+
+
+def rows_kept_briefly(rows: QuerySet[Any, T]) -> list[T]:
+    return kept_briefly(sql_of(rows), lambda: list(rows))
 
 
 def _kept(state: object, work_out: Callable[[], T], life: Callable[[float], float]) -> T:

@@ -18,6 +18,10 @@ def render_page(
     return render(request, f"{template}#{target}" if target in fragments else template, context)
 
 
+def refusal_page(request: HttpRequest, status: int, title: str, message: str) -> HttpResponse:
+    return render(request, "refusal.html", {"title": title, "message": message}, status=status)
+
+
 def go_to(request: HttpRequest, name: str, *arguments: object, query: str = "") -> HttpResponse:
     """Redirects the whole page, even when a fragment asked."""
     url = reverse(name, args=arguments) + (f"?{query}" if query else "")

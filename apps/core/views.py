@@ -2,12 +2,12 @@ import sys
 
 from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import render
 
 from apps.core import disk
 from apps.core.api_errors import API_PATHS, api_refusal
 from apps.core.jobs import live_workers
 from apps.core.logs import request_id
+from apps.core.pages import refusal_page
 
 
 def health(request: HttpRequest) -> HttpResponse:
@@ -23,7 +23,7 @@ def _refusal(request: HttpRequest, status: int, title: str, message: str) -> Htt
         return api_refusal(request, status, message)
     if request.headers.get("HX-Request"):
         return HttpResponse(message, status=status, content_type="text/plain")
-    return render(request, "refusal.html", {"title": title, "message": message}, status=status)
+    return refusal_page(request, status, title, message)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet, prefetch_related_objects
 
+from apps.core.batches import batched
 from apps.datasets import drafts, selectors, services
 from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
@@ -66,8 +67,8 @@ def add_turns(*, dataset: Dataset, turns: Sequence[Turn], keep_answers: bool) ->
     new = [turn for turn in turns if turn.trace_id.hex not in present]
     prefetch_related_objects(new, "session")
     added = 0
-    for start in range(0, len(new), AT_ONCE):
-        asked = (each for each in exchanges(new[start : start + AT_ONCE]) if each.question.strip())
+    for some in batched(new, AT_ONCE):
+        asked = (each for each in exchanges(some) if each.question.strip())
         added += drafts.append(dataset, [as_task(each, keep_answer=keep_answers) for each in asked])
     if not added and len(new) == len(turns):
         raise ValidationError("No chosen turn recorded what the user said, so there is no prompt.")

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from apps.accounts import audit
 from apps.accounts.actors import Actor
+from apps.core.batches import batched
 from apps.core.bulk import copy_rows
 from apps.core.jobs import ticker
 from apps.core.models import Operation
@@ -89,8 +90,7 @@ def _choose(queue: Queue, turns: QuerySet[Turn], *, is_random: bool) -> list[UUI
 
 def _add_traces(queue: Queue, trace_ids: Sequence[UUID], *, is_random: bool) -> Iterator[int]:
     """In their order. Yields how many of each batch were new."""
-    for start in range(0, len(trace_ids), TURNS_AT_ONCE):
-        batch = trace_ids[start : start + TURNS_AT_ONCE]
+    for batch in batched(trace_ids, TURNS_AT_ONCE):
         with transaction.atomic():
             turns = lock_turns(queue.workspace_id, batch)
             slots.lock(queue)

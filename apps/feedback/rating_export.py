@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterator
-from itertools import islice
 
+from apps.core.batches import batched
 from apps.core.paging import keyset_walk
 from apps.core.spreadsheets import csv_chunks
 from apps.feedback import answers, results
@@ -45,7 +45,7 @@ def as_csv(wanted: RatingFilter, origin: str) -> Iterator[str]:
 
     def rows() -> Iterator[list[object]]:
         ratings = keyset_walk(wanted.submitted().prefetch_related(*SHOWN_ALONG), order=["-id"])
-        while batch := list(islice(ratings, AT_ONCE)):
+        for batch in batched(ratings, AT_ONCE):
             counted = set(wanted.counted(batch).values_list("id", flat=True))
             yield from (row(each, each.id in counted) for each in batch)
 

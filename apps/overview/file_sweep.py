@@ -1,7 +1,6 @@
 """Everything that can name a stored file. A new column that holds one must be added here."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -11,6 +10,7 @@ from django.db.models.functions import Cast
 from apps.agents.models import Agent, SkillVersion
 from apps.benchmarks.models import Benchmark
 from apps.core import unused_files
+from apps.core.batches import batched
 from apps.core.locks import alone
 from apps.datasets.models import Revision
 from apps.engine.chat import GIVEN, KEY_PATTERN, WRITTEN
@@ -53,7 +53,7 @@ def _in_chats(workspace_id: UUID) -> Iterator[str]:
         session__source=Source.REAL,
         session__external_id__regex=KEY_PATTERN,
     ).iterator()
-    while some := list(islice(turns, TURNS_AT_ONCE)):
+    for some in batched(turns, TURNS_AT_ONCE):
         spans = (span for each in spans_of(some).values() for span in each)
         for detail in details_of(span for span in spans if span.parent_id is None).values():
             yield str([detail["attributes"].get(name) for name in (GIVEN, WRITTEN)])

@@ -22,7 +22,7 @@ class Row(NamedTuple):
 def rows_of(turn: Turn, spans: list[Span], track_seconds: float) -> list[Row]:
     nodes = nest(spans)
     costs = [node.span.cost if node.span.is_counted else None for node in nodes]
-    for place in range(len(nodes) - 1, -1, -1):
+    for place in reversed(range(len(nodes))):
         parent, cost = nodes[place].parent, costs[place]
         if parent is not None and cost is not None:
             costs[parent] = (costs[parent] or 0) + cost
@@ -55,12 +55,12 @@ def charges_of(span: Span) -> list[Charge]:
         "Input, written to cache": (usage.cache_write or None, "cache_write"),
         f"Output{reasoning}": (usage.output, "output"),
     }
-    charges = [
-        Charge(name, tokens, rate, None if rate is None else tokens * rate / MILLION)
-        for name, (tokens, kind) in parts.items()
-        for rate in [getattr(rates, kind, None)]
-        if tokens is not None
-    ]
+    charges = []
+    for name, (tokens, kind) in parts.items():
+        if tokens is not None:
+            rate = getattr(rates, kind, None)
+            cost = None if rate is None else tokens * rate / MILLION
+            charges.append(Charge(name, tokens, rate, cost))
     if rates and rates.request:
         charges.append(Charge("The request itself", None, None, rates.request))
     return charges

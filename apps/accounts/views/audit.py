@@ -6,7 +6,7 @@ from apps.accounts import audit
 from apps.accounts.access import WorkspaceRequest, workspace_access
 from apps.accounts.forms import AuditFilter
 from apps.accounts.models import Capability
-from apps.core.keeping import kept_briefly
+from apps.core.keeping import rows_kept_briefly
 from apps.core.pages import render_page
 from apps.core.paging import keyset_page, keyset_walk
 from apps.core.spreadsheets import csv_chunks, download
@@ -21,7 +21,7 @@ def log(request: WorkspaceRequest) -> HttpResponse:
     entries, form = request.actor.organization.audit_entries.all(), AuditFilter(request.GET)
     page = keyset_page(form.narrow(entries), order=ORDER, cursor=request.GET.get("cursor"))
     used = entries.order_by().values_list("action", flat=True).distinct()
-    earlier = kept_briefly(used.query.sql_with_params(), lambda: list(used))
+    earlier = rows_kept_briefly(used)
     actions = sorted({*earlier, *(each.action for each in page)})
     form.fields["action"].widget.choices = [("", "Any"), *((each, each) for each in actions)]
     return render_page(request, "accounts/audit.html", {"form": form, "page": page})

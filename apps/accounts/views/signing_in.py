@@ -18,6 +18,7 @@ from apps.accounts.actors import actor_for
 from apps.accounts.forms import FirstOwnerForm, NewPasswordForm
 from apps.accounts.models import User
 from apps.core.forms import errors_on, posted
+from apps.core.pages import refusal_page
 
 logger = logging.getLogger(__name__)
 
@@ -45,8 +46,7 @@ def first_owner(request: HttpRequest, token: str) -> HttpResponse:
 
 
 def _dead_link(request: HttpRequest, message: str) -> HttpResponse:
-    context = {"title": "This link no longer works", "message": message}
-    return render(request, "refusal.html", context, status=404)
+    return refusal_page(request, 404, "This link no longer works", message)
 
 
 @public
@@ -96,9 +96,7 @@ def _with_provider(view: View) -> View:
         except (OSError, KeyError) as error:  # It is away, or its configuration lacks a field.
             logger.warning("Single sign-on failed: %r", error)
             message = "The identity provider could not be reached. Try again shortly."
-            return render(
-                request, "refusal.html", {"title": "Not signed in", "message": message}, status=502
-            )
+            return refusal_page(request, 502, "Not signed in", message)
 
     return guarded
 
@@ -112,7 +110,6 @@ ask_for_reset = public(
 @signed_in
 def change_password(request: SignedInRequest) -> HttpResponseBase:
     if not request.user.has_usable_password():
-        context = {"title": "No password", "message": "This account uses single sign-on."}
-        return render(request, "refusal.html", context)
+        return refusal_page(request, 200, "No password", "This account uses single sign-on.")
     response: HttpResponseBase = PasswordChangeView.as_view(success_url=reverse("home"))(request)
     return response

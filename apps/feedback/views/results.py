@@ -12,7 +12,7 @@ from django.views.decorators.http import require_GET
 from apps.accounts import audit
 from apps.accounts.access import View, WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
-from apps.core.keeping import kept_briefly
+from apps.core.keeping import rows_kept_briefly
 from apps.core.paging import keyset_page
 from apps.core.spreadsheets import download
 from apps.feedback import answers, rating_export, results, scorecards, selectors
@@ -93,7 +93,7 @@ def scorecard_page(request: WorkspaceRequest, wanted: RatingFilter) -> HttpRespo
 def _skill_versions(wanted: RatingFilter) -> list[str]:
     rated = RatingFilter(wanted.reach, wanted.scorecard).submitted()
     used = rated.values_list("skill_version", flat=True).distinct()
-    return kept_briefly(used.query.sql_with_params(), lambda: list(used))
+    return rows_kept_briefly(used)
 
 
 def _shown(request: WorkspaceRequest, result: results.QuestionResult, tab: str) -> dict[str, Any]:

@@ -25,6 +25,8 @@ SPENDING = frozenset(
 )
 # A turn has one of each, but can be found by those of any of its spans.
 ANY_SPANS = {"user_id": "user", "agent": "agent", "skill": "skill"}
+# With one of these in its name, no filter could be written for a key.
+WITHOUT_OPERATORS = str.maketrans("=!<>", "____")
 LONGEST_NAME = 200
 LONGEST_SESSION_ID = 2000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -59,7 +61,7 @@ def _facets(found: Mapping[str, Any], metadata: dict[str, Any]) -> Iterator[str]
     whole = parse_json(found.get("metadata"))
     for key, value in ((whole if isinstance(whole, dict) else {}) | metadata).items():
         if isinstance(value, str | int | float) and 0 < len(text := as_text(value)) <= LONGEST_NAME:
-            yield f"metadata.{key[:80].translate(dict.fromkeys(b'=!<>', '_'))}={text}"
+            yield f"metadata.{key[:80].translate(WITHOUT_OPERATORS)}={text}"
 
 
 def _name(value: Any) -> str:

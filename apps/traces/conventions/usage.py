@@ -63,7 +63,8 @@ def _whole(
         if reasoning > output or left_out in (reasoning, reasoning + read + written):
             output += reasoning
             left_out -= reasoning
-        given += (read + written) * (left_out == read + written or read + written > given)
+        if left_out == read + written or read + written > given:
+            given += read + written
     elif read + written > given:
         given += read + written
     return Usage(given, output, read, written, min(reasoning, output or 0))
@@ -76,9 +77,8 @@ def _langfuse_counts(details: dict[str, Any]) -> list[int | None]:
         for path in paths:
             outer, _, inner = path.partition("/")
             value = details.get(outer)
-            if (
-                count := _count(value.get(inner) if isinstance(value, dict) else value)
-            ) is not None:
+            count = _count(value.get(inner) if isinstance(value, dict) else value)
+            if count is not None:
                 return count
         return None
 
