@@ -1,7 +1,7 @@
 """Figures that are slow to work out, kept for every process. Quick ones are always fresh.
 
-Keep only numbers and ids: erasure does not look here. `state` is all that the result depends on,
-the reader's reach included, and its `repr` must be the same in every process.
+Keep nothing that an end user said, since it would outlast their trace. `state` is all that the
+result depends on, the reader's reach included, and its `repr` must be the same in every process.
 """
 
 import hashlib
@@ -39,6 +39,11 @@ def delete_expired() -> None:
     with connection.cursor() as cursor:
         for cache in settings.CACHES.values():
             cursor.execute(f"DELETE FROM {cache['LOCATION']} WHERE expires < now()")
+
+
+def forget_all() -> None:
+    """After a change that no `state` shows. Keys do not say whose they are."""
+    caches["figures"].clear()
 
 
 def rows_kept_briefly(rows: QuerySet[Any, T]) -> list[T]:

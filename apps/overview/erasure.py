@@ -10,6 +10,7 @@ from django.utils.crypto import salted_hmac
 from apps.accounts import audit
 from apps.accounts.actors import Actor
 from apps.accounts.models import Workspace
+from apps.core import keeping
 from apps.core.models import Operation
 from apps.core.operations import Progress, start_operation
 from apps.core.text import ERASED, counted
@@ -97,6 +98,7 @@ def erase(workspace: Workspace, end_user: str, blank_tasks: bool) -> Iterator[Pr
         summary += f" Blanked {tasks}." if blank_tasks else f" Kept {tasks} copied from them."
         if blank_tasks:
             _blank(workspace, copied)
+    keeping.forget_all()
     yield Progress(total, total, summary)
 
 

@@ -55,7 +55,8 @@ def _copy_traced_costs(run: Run) -> None:
             [run.id],
         )
         if cursor.rowcount:
-            store_summary(run)
+            # Its baseline may have been regraded since, and a price must not change a verdict.
+            store_summary(run, keeping=("comparisons", "gate"))
 
 
 def count_late_spans() -> None:

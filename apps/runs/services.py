@@ -1,6 +1,7 @@
 """Starting, stopping and ending runs."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import timedelta
 from decimal import Decimal
 from uuid import UUID
@@ -178,9 +179,10 @@ def lock_run(run: Run) -> None:
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
 
 
-def store_summary(run: Run) -> None:
+def store_summary(run: Run, *, keeping: Sequence[str] = ()) -> None:
     """After a change to a locked run's attempts. A live run's is worked out when it is read."""
-    run.summary = summarise(run).model_dump(mode="json") if run.finished_at else None
+    kept = {name: run.summary[name] for name in keeping if run.summary}
+    run.summary = summarise(run).model_dump(mode="json") | kept if run.finished_at else None
     run.save(update_fields=["summary"])
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from apps.accounts.actors import actor_of_key
 from apps.accounts.models import AuditEntry
 from apps.accounts.services import create_workspace
 from apps.datasets import must_pass
@@ -7,7 +8,10 @@ from apps.datasets import services as datasets
 from apps.datasets.content import TaskContent
 from apps.datasets.models import Dataset
 from apps.grading.definitions import parse_definitions
-from apps.runs.models import Run
+from apps.runs.costs import refresh_costs
+from apps.runs.models import Grade, Run
+from apps.runs.overruling import overrule
+from apps.traces.models import Session
 from tests.support.factories import (
     JUDGE,
     NUMBER,
@@ -105,6 +109,24 @@ def test_a_regression_is_against_the_given_run_then_the_pin(workspace, api, run,
     api.write(f"/runs/{good['id']}/pin", status=200, method="DELETE")
     assert api.get(f"/benchmarks/{benchmark.id}")["pinnedRunId"] is None
     assert AuditEntry.objects.filter(action__endswith="pinned").count() == 2
+
+
+def test_a_new_price_changes_no_verdict(workspace, api, run):
+    dataset = make_dataset(workspace, sums(12))
+    baseline = run(make_benchmark(dataset, "right"))["id"]
+    found = run(make_benchmark(dataset, "wrong"), baselineRunId=baseline, failOnRegression=True)
+    assert found["comparisons"][0]["verdict"] == "worse"
+    for grade in Grade.objects.filter(attempt__run=baseline):
+        overruled = {"grade_id": grade.id, "passed": False, "reason": "Luck."}
+        overrule(actor=actor_of_key(api.key), run=Run.objects.get(id=baseline), **overruled)
+    Session.objects.update(cost=1)
+    refresh_costs(workspace=workspace)
+    now = api.get(f"/runs/{found['id']}/status")
+    assert (now["costUsd"], now["gate"], now["comparisons"]) == (
+        12,
+        found["gate"],
+        found["comparisons"],
+    )
 
 
 def test_undecided_lists_what_broke_and_incomplete_fails(workspace, run, models):

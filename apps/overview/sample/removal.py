@@ -3,7 +3,6 @@
 from datetime import timedelta
 from uuid import UUID
 
-from django.core.cache import caches
 from django.db import connection, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -12,7 +11,7 @@ from apps.accounts import audit
 from apps.accounts.actors import Actor
 from apps.accounts.models import Deployment, Organization, User, Workspace
 from apps.accounts.services import set_switches, switches
-from apps.core import unused_files
+from apps.core import keeping, unused_files
 from apps.core.locks import alone
 from apps.core.models import Operation, Upload
 from apps.core.operations import stop_operation
@@ -82,7 +81,7 @@ def _delete(workspace: Workspace) -> None:
     User.objects.filter(is_program=True).delete()
     remove_prices(workspace.organization)
     _delete_unused_criteria(workspace.organization)
-    caches["figures"].clear()  # Their keys do not say whose they are.
+    keeping.forget_all()
 
 
 def _delete_unused_criteria(organization: Organization) -> None:
