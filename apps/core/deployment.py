@@ -15,6 +15,7 @@ from django.utils.crypto import salted_hmac
 
 from apps.core.queue import install_queue
 
+TABLE = "core_deployment"
 # Lies among the files, so a copy of them all is known for the same storage.
 MARKER = "deployment-id"
 IF_MEANT = "If you mean to change it, stop every process and run `evals-site join --replace`."
@@ -63,15 +64,15 @@ def join(*, replace: bool) -> None:
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext('join'))")
         # Not a model, since a process that does not belong must not get as far as migrating.
-        cursor.execute("CREATE TABLE IF NOT EXISTS core_deployment (key text, marker text)")
-        cursor.execute("DELETE FROM core_deployment RETURNING key, marker")
+        cursor.execute(f"CREATE TABLE IF NOT EXISTS {TABLE} (key text, marker text)")
+        cursor.execute(f"DELETE FROM {TABLE} RETURNING key, marker")
         known = None if replace else cursor.fetchone()
         if known and known[0] != key:
             raise ImproperlyConfigured(
                 f"EVALS_SECRET_KEY is not the key that this database is used with. {IF_MEANT}"
             )
         marker = _mark_storage(expected=known[1] if known else "")
-        cursor.execute("INSERT INTO core_deployment VALUES (%s, %s)", [key, marker])
+        cursor.execute(f"INSERT INTO {TABLE} VALUES (%s, %s)", [key, marker])
 
 
 def _mark_storage(*, expected: str) -> str:

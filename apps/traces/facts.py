@@ -20,7 +20,7 @@ def from_rollups(wanted: TraceFilter, split: str, *, counts_calls: bool) -> Sql 
         or wanted.query
         or not wanted.reach.is_whole
         or not wanted.period.fits_rollups
-        or any(each.operator != "eq" for each in wanted.conditions)
+        or any(each.operator != "eq" or not each.value for each in wanted.conditions)
     ):
         return None
     rows = wanted.rollups(dimension)

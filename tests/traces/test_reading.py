@@ -154,6 +154,7 @@ def test_rollups_and_turns_give_the_same_figures(send, workspace, zone, settings
             [],
             ["environment=e"],
             ["agent=a"],
+            ["skill="],
             ["model=o3"],
             ["tag=x", "tag=y"],
             ["tag=x"],

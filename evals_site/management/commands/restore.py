@@ -50,7 +50,7 @@ class Command(OperatorCommand):
         is_ours = User._meta.db_table in tables
         if is_ours and live_workers().exists() and not settings.DATABASE_IS_PRIVATE:
             raise CommandError("A worker is using this database. Stop every process first.")
-        if not is_ours and tables:
+        if not is_ours and tables and deployment.TABLE not in tables:
             raise CommandError("This database holds another program's tables. Use an empty one.")
         if not is_ours or not User.objects.filter(is_program=False).exists():
             return
