@@ -18,11 +18,12 @@ function token(name) {
 const seriesColor = (index) => token(`series-${(index % 8) + 1}`);
 // Plotly reads HTML tags in labels, and labels are users' text.
 const asText = (label) => label.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+const asName = (name) => asText(name.length > 40 ? `${name.slice(0, 39)}…` : name);
 const RATE_AXIS = { tickformat: ".0%", range: [-0.03, 1.03], dtick: 0.25 };
 
 function ratesWithIntervals(series, mode) {
   return series.map(([label, points], index) => ({
-    name: asText(label),
+    name: asName(label),
     mode,
     x: points.map((point) => point.x),
     y: points.map((point) => point.y),
@@ -53,7 +54,7 @@ function overTime({ series, unit, labels, link, ranges }, style, layout) {
   const ticks = buckets.filter((index) => index % Math.ceil(labels.length / (innerWidth < 720 ? 3 : 7)) === 0);
   return {
     traces: series.map(({ name, values, filter }, index) => ({
-      name: asText(name.length > 40 ? `${name.slice(0, 39)}…` : name),
+      name: asName(name),
       x: buckets,
       y: values,
       hovertext: labels,
@@ -117,7 +118,7 @@ export async function drawCharts() {
   for (const element of document.querySelectorAll("[data-chart]:not(.js-plotly-plot)")) {
     const data = JSON.parse(document.getElementById(element.dataset.chart).textContent);
     const { traces, layout, xaxis, yaxis } = KINDS[data.kind](data);
-    const axis = { gridcolor: token("line"), zeroline: false, fixedrange: true, automargin: true };
+    const axis = { gridcolor: token("line"), zeroline: false, fixedrange: true, automargin: true, ticklabelstandoff: 5 };
     const common = {
       margin: { l: 8, r: 8, t: 20, b: 8 },
       paper_bgcolor: "transparent",
@@ -134,3 +135,13 @@ export async function drawCharts() {
     element.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
   }
 }
+
+// A drawn chart holds its colours as values, so it cannot follow the stylesheet by itself.
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", async () => {
+  const Plotly = await plotly;
+  for (const element of document.querySelectorAll(".js-plotly-plot")) {
+    Plotly.purge(element);
+    element.classList.remove("js-plotly-plot");
+  }
+  drawCharts();
+});

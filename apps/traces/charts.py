@@ -34,7 +34,9 @@ class TimeCharts:
         ends = [*period.starts[1:], period.until]
         marks: dict[int, str] = {}
         for name, at in reversed(releases(wanted)):
-            marks[bisect_right(period.starts, at) - 1] = f"Release {name[:16]}"
+            marks[bisect_right(period.starts, at) - 1] = name[:16]
+        if marks:  # One word says what they all are, and more would overlap.
+            marks[min(marks)] = f"Release {marks[min(marks)]}"
         return {
             "labels": period.labels,
             "link": f"{reverse('traces:list', args=[wanted.workspaces[0].slug])}?{urlencode(kept)}",

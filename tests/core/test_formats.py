@@ -19,6 +19,12 @@ def test_unknown_is_a_dash_and_rounding_hides_no_miss():
     assert [formats.percent(r) for r in (0.99999, 1, 0.00001)] == ["99.9%", "100.0%", "0.1%"]
 
 
+def test_stored_values_read_as_words():
+    stored = [["evals:read", "evals:write"], [], None, False, 0]
+    shown = ["evals:read, evals:write", "none", "none", "no", "0"]
+    assert list(map(formats.in_words, stored)) == shown
+
+
 def test_markdown_runs_no_script_and_loads_no_image():
     text = "**Hi** <script>x</script> ![a](http://example.com/a.png) [b](javascript:alert(1)) 2*3*4"
     html = render_markdown(text)

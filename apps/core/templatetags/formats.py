@@ -148,6 +148,16 @@ def as_text(value: object) -> str:
 
 
 @register.filter
+def in_words(value: object) -> str:
+    """A stored value, without JSON's punctuation where it can do without."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(in_words, value)) or "none"
+    return "none" if value in (None, "") else as_text(value)
+
+
+@register.filter
 def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
     """In a template, `.items` would find a user's own key of that name first."""
     return list(mapping.items())

@@ -12,7 +12,6 @@ from django.views.decorators.http import require_GET, require_POST
 from apps.accounts.access import WorkspaceRequest, workspace_access
 from apps.accounts.models import Capability
 from apps.core.forms import errors_as_messages
-from apps.core.jobs import live_workers
 from apps.core.pages import go_to, query_number, render_page
 from apps.core.paging import PAGE_SIZE
 from apps.core.word_diff import word_diff
@@ -55,7 +54,6 @@ def run_detail(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
         "grid": _grid(run, summary),
         "criteria": _criteria_table(summary),
         "chart": charts.cost_chart(summary) if run.finished_at else None,
-        "has_no_worker": not run.finished_at and not live_workers().exists(),
         "wanted": wanted,
         "focus_label": run.short_labels[wanted.focus],
         "task_filters": _task_filters(run, summary, wanted.focus),
