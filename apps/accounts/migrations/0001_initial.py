@@ -42,6 +42,8 @@ class Migration(migrations.Migration):
                 ('refuses_overruns', models.BooleanField(default=True)),
                 ('allowed_addresses', models.TextField(blank=True)),
                 ('embedding_model', models.CharField(blank=True, max_length=500)),
+                ('sample_removed_at', models.DateTimeField(null=True)),
+                ('removed_sample_id', models.UUIDField(null=True)),
             ],
         ),
         migrations.CreateModel(

@@ -35,6 +35,14 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='UnusedFile',
+            fields=[
+                ('id', models.UUIDField(primary_key=True, serialize=False)),
+                ('workspace_id', models.UUIDField(db_index=True)),
+                ('found_at', models.DateTimeField(auto_now_add=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Upload',
             fields=[
                 ('id', models.UUIDField(default=apps.core.ids.new_id, editable=False, primary_key=True, serialize=False)),

@@ -190,6 +190,10 @@ class Migration(migrations.Migration):
             model_name='item',
             index=models.Index(fields=['queue', 'id'], name='item_order'),
         ),
+        migrations.AddIndex(
+            model_name='item',
+            index=models.Index(fields=['queue', 'taken', 'rated', 'id'], name='item_slots'),
+        ),
         migrations.AddConstraint(
             model_name='assignment',
             constraint=models.UniqueConstraint(fields=('queue', 'reviewer'), name='assigned_once'),
@@ -205,6 +209,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='rating',
             index=models.Index(condition=models.Q(('state', 'submitted'), _negated=True), fields=['queue'], name='rating_open'),
+        ),
+        migrations.AddIndex(
+            model_name='rating',
+            index=models.Index(condition=models.Q(('state', 'submitted')), fields=['scorecard', 'workspace', 'submitted_at', 'id'], include=('touched_at', 'turn'), name='rating_newest'),
         ),
         migrations.AddConstraint(
             model_name='rating',

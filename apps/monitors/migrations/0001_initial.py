@@ -1,5 +1,6 @@
 import apps.core.fields
 import apps.core.ids
+import apps.monitors.models
 import django.contrib.postgres.fields
 import django.db.models.deletion
 from django.conf import settings
@@ -36,6 +37,7 @@ class Migration(migrations.Migration):
                 ('encrypted_webhook', models.TextField(blank=True)),
                 ('emails', django.contrib.postgres.fields.ArrayField(base_field=models.EmailField(max_length=254), default=list, size=None)),
                 ('archived_at', models.DateTimeField(null=True)),
+                ('backfills', models.PositiveIntegerField(db_default=0)),
                 ('created_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('workspace', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='accounts.workspace')),
             ],
@@ -98,6 +100,7 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('at', models.DateTimeField()),
+                ('session_id', models.UUIDField()),
                 ('is_backfill', models.BooleanField(db_default=False)),
                 ('state', models.CharField(choices=[('waiting', 'Waiting'), ('passed', 'Passed'), ('failed', 'Failed'), ('error', 'Error'), ('skipped', 'Skipped')], db_default='waiting', max_length=10)),
                 ('lease_id', models.UUIDField(null=True)),
@@ -107,6 +110,7 @@ class Migration(migrations.Migration):
                 ('revision', models.PositiveIntegerField(null=True)),
                 ('score', models.FloatField(null=True)),
                 ('grades', models.JSONField(null=True)),
+                ('pattern', models.GeneratedField(db_persist=True, expression=apps.monitors.models.Pattern('grades'), output_field=models.BigIntegerField())),
                 ('cost', apps.core.fields.Exact(null=True)),
                 ('unpriced_calls', models.PositiveIntegerField(db_default=0)),
                 ('kept', models.JSONField(null=True)),
@@ -117,7 +121,7 @@ class Migration(migrations.Migration):
                 ('turn', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='traces.turn')),
             ],
             options={
-                'indexes': [models.Index(fields=['monitor', 'at'], include=('state',), name='result_time'), models.Index(fields=['monitor', 'state', 'at'], name='result_state'), models.Index(fields=['monitor', 'graded_at'], name='result_graded'), models.Index(condition=models.Q(('met_outage', True)), fields=['monitor'], name='result_outage'), models.Index(condition=models.Q(('state', 'waiting')), fields=['monitor', 'is_backfill', 'id'], name='result_waiting'), models.Index(condition=models.Q(('is_backfill', False), ('is_watched', False), ('state__in', ('passed', 'failed'))), fields=['monitor', 'graded_at'], name='result_unwatched')],
+                'indexes': [models.Index(fields=['monitor', 'at'], include=('state', 'cost', 'unpriced_calls', 'session_id', 'pattern', 'id'), name='result_time'), models.Index(fields=['monitor', 'state', 'at'], name='result_state'), models.Index(fields=['monitor', 'graded_at'], name='result_graded'), models.Index(condition=models.Q(('met_outage', True)), fields=['monitor'], name='result_outage'), models.Index(condition=models.Q(('state', 'waiting')), fields=['monitor', 'is_backfill', 'id'], name='result_waiting'), models.Index(condition=models.Q(('is_backfill', False), ('is_watched', False), ('state__in', ('passed', 'failed'))), fields=['monitor', 'graded_at'], name='result_unwatched')],
                 'constraints': [models.UniqueConstraint(fields=('monitor', 'turn'), name='graded_once')],
             },
         ),

@@ -4,6 +4,7 @@ import django.contrib.postgres.fields
 import django.contrib.postgres.indexes
 import django.contrib.postgres.search
 import django.db.models.deletion
+import django.db.models.functions.text
 from django.db import migrations, models
 
 
@@ -111,6 +112,7 @@ class Migration(migrations.Migration):
             name='Words',
             fields=[
                 ('turn', models.OneToOneField(db_constraint=False, on_delete=django.db.models.deletion.DO_NOTHING, primary_key=True, serialize=False, to='traces.turn')),
+                ('session_id', models.UUIDField(db_index=True)),
                 ('words', django.contrib.postgres.search.SearchVectorField()),
             ],
         ),
@@ -212,6 +214,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='session',
+            index=models.Index(fields=['workspace', 'listed_at'], name='session_order_any_source'),
+        ),
+        migrations.AddIndex(
+            model_name='session',
             index=models.Index(fields=['workspace', 'source', 'ended_at'], name='session_end'),
         ),
         migrations.AddIndex(
@@ -236,7 +242,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='label',
-            index=models.Index(fields=['session'], name='label_session'),
+            index=models.Index(fields=['session', 'kind'], include=('ref', 'value', 'turn'), name='label_session'),
+        ),
+        migrations.AddIndex(
+            model_name='label',
+            index=models.Index(django.db.models.functions.text.Upper('name'), name='label_name'),
         ),
         migrations.AddIndex(
             model_name='label',
