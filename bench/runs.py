@@ -8,7 +8,7 @@ from functools import partial
 from bench import kit
 from bench.measuring import fresh_server, print_table, timed
 
-TASKS = 2000
+TASKS, REPEATS = 2000, 5
 WORKLOADS = {"Instant model, 64 at once": (0, 64), "500 ms model, 200 at once": (500, 200)}
 JUDGE = {
     "name": "Right",
@@ -26,7 +26,7 @@ def write_sums(path, count):
 
 
 def _ours(latency_ms, concurrency):
-    """Seconds for three runs with no judge and three with one, and how many passed in each."""
+    """Seconds for each run with no judge and with one, and how many passed in each."""
     with kit.model_server(latency_ms) as url, fresh_server(OPENAI_BASE_URL=url) as server:
         write_sums(server.folder / "sums.csv", TASKS)
         (server.folder / "judge.json").write_text(json.dumps({"definitions": [JUDGE]}))
@@ -35,11 +35,11 @@ def _ours(latency_ms, concurrency):
         # A new name each time, so that every run imports and saves the file too.
         runs = [
             timed(partial(run, "--name", number, "--concurrency", concurrency, *flags))
-            for number, flags in enumerate([()] * 3 + [judging] * 3)
+            for number, flags in enumerate([()] * REPEATS + [judging] * 3)
         ]
     (passed,) = {run["values"][0]["passed"] for _, run in runs}
     times = [seconds for seconds, _ in runs]
-    return times[:3], times[3:], passed
+    return times[:REPEATS], times[REPEATS:], passed
 
 
 def _row(name, with_peers):

@@ -24,7 +24,7 @@ from apps.engine.spending.worst_case import most_cost, overspent, unpriced
 
 T = TypeVar("T")
 DEFAULT_TIMEOUT = 300
-_turnstile = asyncio.Semaphore(4)
+_turnstile = asyncio.Semaphore(16)
 
 
 @dataclass(frozen=True)
