@@ -58,17 +58,18 @@ def _openai(provider: ProviderConfig) -> ClientMaker:
     from pydantic_ai.providers.openai import OpenAIProvider
 
     from apps.engine.chat_completions import ChatModel
+    from apps.engine.direct_openai import DirectOpenAI
 
     options, address = _sdk_options(provider), provider.base_url
     sdk: AsyncOpenAI
     if provider.kind != ProviderKind.AZURE:
-        sdk = AsyncOpenAI(base_url=address, **options)
+        sdk = DirectOpenAI(base_url=address, **options)
     else:
         resource = address.rstrip("/").partition("/openai/")[0].removesuffix("/openai")
         if version := provider.api_version:
             sdk = AsyncAzureOpenAI(azure_endpoint=resource, api_version=version, **options)
         else:
-            sdk = AsyncOpenAI(base_url=f"{resource}/openai/v1", **options)
+            sdk = DirectOpenAI(base_url=f"{resource}/openai/v1", **options)
     connection = OpenAIProvider(openai_client=_without_others_headers(sdk, provider))
     return lambda name: ChatModel(name, connection, vendor_of(provider))
 

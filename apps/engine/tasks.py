@@ -15,11 +15,10 @@ def load_model_client(**_: Any) -> None:
 
 async def _load() -> None:
     for module in (
-        "apps.engine.transport",
+        "apps.engine.chat_completions",
+        "apps.engine.direct_openai",
         "genai_prices.data",
-        "openai.resources.chat",
         "pydantic_ai.direct",
-        "pydantic_ai.models.openai",
     ):
         import_module(module)
     gc.freeze()

@@ -29,22 +29,32 @@ def guarded_socket(address: tuple[Any, ...]) -> socket.socket:
     return socket.socket(family, kind, protocol)
 
 
-def http_client(base_url: str, *, reuses_connections: bool = True) -> httpx2.AsyncClient:
-    def session() -> aiohttp.ClientSession:
-        context = ssl.create_default_context()
-        connector = aiohttp.TCPConnector(
-            limit=0, ssl=context, socket_factory=guarded_socket, force_close=not reuses_connections
-        )
-        opened = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-        atexit.register(lambda: opened.closed or loop.submit(opened.close()).result(timeout=5))
-        return opened
+def session(*, reuses_connections: bool = True, **options: Any) -> aiohttp.ClientSession:
+    context = ssl.create_default_context()
+    connector = aiohttp.TCPConnector(
+        limit=0, ssl=context, socket_factory=guarded_socket, force_close=not reuses_connections
+    )
+    # A cookie would carry one attempt's conversation into the next.
+    opened = aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), **options
+    )
+    atexit.register(lambda: opened.closed or loop.submit(opened.close()).result(timeout=5))
+    return opened
 
-    address = urlsplit(base_url)
+
+def proxy_for(url: str) -> str | None:
+    address = urlsplit(url)
     is_local = address.hostname in ("localhost", "127.0.0.1", "::1")
-    proxy = None if is_local or proxy_bypass(address.netloc) else getproxies().get(address.scheme)
+    return None if is_local or proxy_bypass(address.netloc) else getproxies().get(address.scheme)
+
+
+def http_client(base_url: str, *, reuses_connections: bool = True) -> httpx2.AsyncClient:
+    proxy = proxy_for(base_url)
     return httpx2.AsyncClient(
-        transport=AiohttpTransport(client=session, proxy=httpx2.Proxy(proxy) if proxy else None),
-        # A cookie would carry one attempt's conversation into the next.
+        transport=AiohttpTransport(
+            client=lambda: session(reuses_connections=reuses_connections),
+            proxy=httpx2.Proxy(proxy) if proxy else None,
+        ),
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         follow_redirects=False,
         timeout=httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS),
