@@ -29,8 +29,7 @@ def _paths(server):
 
     def ids(path):
         reply = server.get(f"{path}?{EVERYWHERE}")
-        items = next(each for each in reply.values() if isinstance(each, list))
-        assert items, path
+        items = reply if isinstance(reply, list) else reply["items"]
         return [each["id"] for each in items]
 
     today = datetime.now(UTC).date()
@@ -49,16 +48,19 @@ def _paths(server):
     yield from (f"/skills/{each}" for each in ids("/skills"))
 
 
+def _lasting(reply):
+    if isinstance(reply, list):
+        return reply
+    return {name: value for name, value in reply.items() if name not in OF_THE_MOMENT}
+
+
 def main():
     target = FOLDER / f"{version('evals-site')}.zip"
     with tempfile.TemporaryDirectory() as folder, server_in(folder) as server:
         server.start("--demo")
         server.bootstrap()
         wait_for(lambda: not server.sql(UNFINISHED), 600, every=1)
-        replies = {
-            path: {k: v for k, v in server.get(path).items() if k not in OF_THE_MOMENT}
-            for path in _paths(server)
-        }
+        replies = {path: _lasting(server.get(path)) for path in _paths(server)}
         server.sql("UPDATE accounts_apikey SET revoked_at = now()")
         done = server.manage("backup", target)
         assert done.returncode == 0, done.stderr
