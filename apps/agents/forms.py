@@ -3,7 +3,7 @@ from typing import Any
 
 from django import forms
 
-from apps.agents.models import Price, Provider
+from apps.agents.models import Price, Provider, ProviderKind
 
 
 class ProviderForm(forms.ModelForm[Provider]):
@@ -17,6 +17,7 @@ class ProviderForm(forms.ModelForm[Provider]):
             "Bedrock takes an API key or ACCESS_KEY_ID:SECRET_ACCESS_KEY."
         ),
     )
+    kind = forms.ChoiceField(choices=ProviderKind)
     field_order = ("kind", "name", "base_url", "secret")
 
     class Meta:

@@ -17,6 +17,12 @@ class Correction(Schema):
     ratings_needed: int = 0
     note: str
 
+    @property
+    def is_vague(self) -> bool:
+        """Whether the interval is so wide that the estimate, shown first, would mislead."""
+        low, high = self.corrected_interval or (0, 0)
+        return high - low > 0.6
+
 
 class Decided(NamedTuple):
     """One value's answers that a judge decides."""
