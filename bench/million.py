@@ -1,4 +1,4 @@
-"""A workspace with a million spans, all filed and graded: intake, reads, pages and long jobs."""
+"""A million spans, all filed and a quarter graded: intake, reads, pages and long jobs."""
 
 import json
 import subprocess
@@ -9,23 +9,25 @@ from functools import partial
 from bench import kit, traces
 from bench.measuring import fresh_server, page, print_table, print_timings, signed_in, timed
 from bench.peers import SPANS
-from tests.support.live import wait_for
+from tests.support.live import EMAIL, wait_for
 from tests.support.otlp import AN_HOUR_AGO, request, span, usage
 from tests.workflows.banking import is_filed
 
 MILLION = 1_000_000
 LONG_SESSION = 5000
 ZONE = "Europe/Berlin"
+CHECK = "def check(answer, task):\n    return ' the ' in answer"
 MONITOR = {
     "name": "Says the",
     "passMark": 0.5,
-    "targets": [{"kind": "traces", "samplePercent": 100}],
-    "definitions": [{"name": "The", "kind": "exact_match", "match": "contains", "text": " the "}],
+    "targets": [{"kind": "traces", "samplePercent": 25}],
+    "definitions": [{"name": "The", "kind": "code_verifier", "code": CHECK, "passMark": 1}],
 }
 # The generator names no users and sends no metadata.
 ADD_USERS = """UPDATE traces_{0} SET user_id = 'u' || abs(hashtext({1}::text)) % 5000,
     facets = ARRAY(SELECT unnest(facets || ARRAY['user=u' || abs(hashtext({1}::text)) % 5000,
         'metadata.plan=p' || abs(hashtext({1}::text)) % 7]) ORDER BY 1)"""
+COUNTS = "SELECT count(*), (SELECT count(*) FROM monitors_result) FROM traces_session"
 FILTERS = (
     *("", "q=chargeback", "q=the", "q=nowhere", "f=model=gpt-4o", "f=user=u7", "f=errors>0"),
     *("f=cost>=0.001", "f=tool=run_sql", "f=agent!=support", "f=workflow=Kind 1"),
@@ -59,13 +61,14 @@ def file_and_grade(server):
         for n in range(8):
             examples = [flag for title in titles[n::8] for flag in ("--example", title)]
             server.evals("workflows", "create", "--name", f"Kind {n}", *examples)
-        wait_for(lambda: is_filed(server), 1800, every=1)
+        wait_for(lambda: is_filed(server), 400, every=1)
 
     def grade():
+        server.bootstrap(EMAIL, "--python-criteria")
         monitor = server.evals("monitors", "create", "--file", "-", stdin=json.dumps(MONITOR))["id"]
         server.evals("monitors", "backfill", monitor, "--from", "2000-01-01")
-        waiting = "SELECT FROM monitors_result WHERE graded_at IS NULL LIMIT 1"
-        wait_for(lambda: not server.sql(waiting), 1800, every=1)
+        waiting = "SELECT 1 FROM monitors_result WHERE graded_at IS NULL LIMIT 1"
+        wait_for(lambda: not server.sql(waiting), 400, every=1)
 
     times = timed(file)[0], timed(grade)[0]
     server.sql("VACUUM ANALYZE")
@@ -99,9 +102,11 @@ def pages_of(server, browser, home):
         "Monitors": ["monitors/", f"monitors/{monitor}/"],
         "Workflows": ["workflows/", f"workflows/{workflow}/", "workflows/unclassified/"],
     }
-    return {
+    views = {
         name: {path: page(browser, home + path) for path in paths} for name, paths in groups.items()
     }
+    views["A monitor's figures"] = {"": page(browser, f"{home}monitors/{monitor}/", "figures")}
+    return views
 
 
 def print_pages(server, groups):
@@ -160,12 +165,12 @@ def export_and_expire(server, browser, home):
     seconds, text = timed(page(browser, f"{home}traces/export/"))
     ((sessions,),) = server.sql("SELECT count(*) FROM traces_session WHERE user_id <> ''")
     assert text.count(",u") >= sessions
-    old = "SELECT count(*) FROM traces_session WHERE ended_at < %s"
+    old = "SELECT count(*) FROM traces_session WHERE user_id <> '' AND ended_at < %s"
     cutoff = datetime.now(UTC) - timedelta(days=27)
     ((expired,),) = server.sql(old, cutoff)
     began = time.perf_counter()
     browser.post(f"{home}settings/tracing/", {"retention_days": 27, "confirmed": 27})
-    wait_for(lambda: server.sql(old, cutoff) == [(0,)], 600, every=0.2)
+    wait_for(lambda: server.sql(old, cutoff) == [(0,)], 120, every=0.2)
     return sessions / seconds, expired / (time.perf_counter() - began)
 
 
@@ -173,8 +178,8 @@ def measure(with_peers):
     with fresh_server() as server:
         sent, (empty, throughout, full) = fill(server)
         traces.print_reads(server, sent, "JSON at a million spans", with_peers)
-        ((sessions, turns),) = server.sql("SELECT count(*), sum(turn_count) FROM traces_session")
         filing, grading = file_and_grade(server)
+        ((sessions, graded),) = server.sql(COUNTS)
         print_neighbour(server)
         browser, home = signed_in(server)
         exporting, expiring = export_and_expire(server, browser, home)
@@ -184,7 +189,7 @@ def measure(with_peers):
         "Spans taken in, on the way to a million": throughout,
         "Spans taken in, with a million stored": full,
         "Sessions filed into new workflows": sessions / filing,
-        "Past requests graded by a new monitor": turns / grading,
+        "Past requests graded by a new monitor": graded / grading,
         "Sessions exported as CSV": exporting,
         "Sessions removed by retention": expiring,
     }

@@ -1,11 +1,13 @@
 """How the web server and a worker are started, whether together or apart."""
 
 import argparse
+import errno
 import os
 import shutil
 import socket
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from evals_site.errors import OperatorError
 
 EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 METRICS_VARIABLE, SHARED_MEMORY = "PROMETHEUS_MULTIPROC_DIR", "/dev/shm"
+FREEING_SECONDS = 3  # A server that has just been killed holds its port for a moment.
 PYTHON = [sys.executable, "-P", "-m"]
 
 
@@ -45,13 +48,17 @@ def web_options(command: str, description: str, arguments: list[str]) -> argpars
 def free_interface(address: Address) -> str:
     """The host as an IP address. The web server would share a busy port without complaint."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        with socket.create_server((address.host, address.port), family=family) as listener:
-            return str(listener.getsockname()[0])
-    except (OSError, OverflowError) as error:
-        raise OperatorError(
-            f"Cannot listen on {address.host}:{address.port}: {error}. Try another --port."
-        ) from None
+    deadline = time.monotonic() + FREEING_SECONDS
+    while True:
+        try:
+            with socket.create_server((address.host, address.port), family=family) as listener:
+                return str(listener.getsockname()[0])
+        except (OSError, OverflowError) as error:
+            if getattr(error, "errno", None) != errno.EADDRINUSE or time.monotonic() > deadline:
+                raise OperatorError(
+                    f"Cannot listen on {address.host}:{address.port}: {error}. Try another --port."
+                ) from None
+        time.sleep(0.05)
 
 
 def environment(web_origin: str) -> dict[str, str]:

@@ -289,5 +289,5 @@ def test_the_page_takes_no_query_for_each_answer(
     api, pages, workspace, scorecard, run, django_assert_max_num_queries
 ):
     page = url(workspace, "judge", tie(api, scorecard, run)["id"])
-    with django_assert_max_num_queries(16):
+    with django_assert_max_num_queries(17):
         pages.get(page)

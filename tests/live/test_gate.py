@@ -48,10 +48,10 @@ def test_a_cap_exits_1_and_a_decision_0(live, models):
     live.evals("datasets", "save", dataset)
     alone = live.evals(*design, *MODEL)["id"]
     assert live.evals("runs", "estimate", alone)["agentCalls"] == 61
+    models["gpt-4o-mini"] = lambda r: Reply("No", 400) if "100" in r.prompt else add_up(r)
     cap = ("--max-cost", 0.0005, "--max-output-tokens", 20)
     run = live.evals("runs", "start", alone, "--wait", *cap, exit_code=1)
     assert run["stopReason"] == "spend_cap"
-    models["gpt-4o-mini"] = lambda r: Reply("No", 400) if "100" in r.prompt else add_up(r)
     resumed = live.evals("runs", "resume", run["id"], "--max-cost", 1, exit_code=1)
     assert (resumed["status"], resumed["maxCostUsd"]) == ("COMPLETED", 1)
     models["gpt-4o-mini"] = add_up

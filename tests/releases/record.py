@@ -13,10 +13,10 @@ from tests.support.live import LiveServer, wait_for
 FOLDER, REPLIES = Path(__file__).parent, "replies.json"
 EVERYWHERE = urlencode({"workspaceScope": '{"kind": "all"}'})
 OF_THE_MOMENT = ("window", "nextCursor")
-UNFINISHED = """SELECT FROM core_operation WHERE finished_at IS NULL
-    UNION ALL SELECT FROM runs_run WHERE finished_at IS NULL OR awaits_spans
-    UNION ALL SELECT FROM monitors_result WHERE state = 'waiting'
-    UNION ALL SELECT FROM traces_unfinished"""
+UNFINISHED = """SELECT 1 FROM core_operation WHERE finished_at IS NULL
+    UNION ALL SELECT 1 FROM runs_run WHERE finished_at IS NULL OR awaits_spans
+    UNION ALL SELECT 1 FROM monitors_result WHERE state = 'waiting'
+    UNION ALL SELECT 1 FROM traces_unfinished"""
 
 
 def server_in(folder):

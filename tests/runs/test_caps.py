@@ -26,7 +26,8 @@ def invoice(workspace, models):
             output = min(rng.choice((40, 400, 4000, 5000)), request.body["max_completion_tokens"])
             charges.append(Decimal(50 + 4 * output) / 10**6)
             usage = {"prompt_tokens": 50, "completion_tokens": output, "total_tokens": output + 50}
-            return Reply(say(request), usage=usage, delay=rng.random() / 10)
+            crowding = 1 if len(charges) <= 110 else 0  # However slowly the first ones start.
+            return Reply(say(request), usage=usage, delay=crowding + rng.random() / 10)
 
         return reply
 
