@@ -61,7 +61,7 @@ def file_and_grade(server):
         for n in range(8):
             examples = [flag for title in titles[n::8] for flag in ("--example", title)]
             server.evals("workflows", "create", "--name", f"Kind {n}", *examples)
-        wait_for(lambda: is_filed(server), 400, every=1)
+        wait_for(lambda: is_filed(server), 1800, every=1)
 
     def grade():
         server.bootstrap(EMAIL, "--python-criteria")

@@ -95,7 +95,7 @@ def web(host: str, port: int) -> list[str]:
     flags = f"--interface wsgi --host {host} --port {port} --workers {processes}"
     flags += " --blocking-threads 8 --no-ws --log-level error"
     flags += " --respawn-failed-workers --workers-kill-timeout 5"
-    return [*PYTHON, "granian", *flags.split(), "evals_site.wsgi:application"]
+    return [*PYTHON, "evals_site.granian", *flags.split(), "evals_site.wsgi:application"]
 
 
 def worker() -> list[str]:
