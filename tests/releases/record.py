@@ -21,7 +21,7 @@ UNFINISHED = """SELECT 1 FROM core_operation WHERE finished_at IS NULL
 
 def server_in(folder):
     """With no embedding model, which would file the chats afresh."""
-    return LiveServer(folder, {"EVALS_EMBEDDING_MODEL": str(Path(folder) / "absent")})
+    return LiveServer(folder, {"EVALS_EMBEDDING_MODEL": "/no-such-model"})
 
 
 def _paths(server):
