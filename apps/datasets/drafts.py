@@ -13,6 +13,7 @@ from django.db.models import Exists, OuterRef
 
 from apps.core.bulk import copy_rows
 from apps.core.ids import new_id
+from apps.core.subqueries import sql_of
 from apps.datasets.content import TaskContent, same_content
 from apps.datasets.models import COUNTS, Dataset, Revision, RevisionQuerySet
 
@@ -77,7 +78,7 @@ def _count(touched: RevisionQuerySet, draft: int) -> list[int]:
 
 def _drop_reverted_edits(touched: RevisionQuerySet, draft: int) -> None:
     """A task edited back to what was saved has not changed."""
-    retired, parameters = touched.filter(until_version=draft).query.sql_with_params()
+    retired, parameters = sql_of(touched.filter(until_version=draft))
     with connection.cursor() as cursor:
         cursor.execute(
             f"""WITH reverted AS (
@@ -109,7 +110,7 @@ def copy_revisions(
 ) -> None:
     """Writes them to a draft. `changed` gives some columns SQL that takes the `parameters`."""
     changed |= {"dataset_id": f"'{into.id}'", "first_version": str(into.draft_version)}
-    source, own = revisions.query.sql_with_params()
+    source, own = sql_of(revisions)
     with connection.cursor() as cursor:
         cursor.execute(
             f"""INSERT INTO {REVISIONS} ({", ".join(COLUMNS)})

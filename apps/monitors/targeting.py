@@ -9,6 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from apps.accounts import audit
 from apps.accounts.actors import EVALS_IS_ON, Actor
+from apps.core.subqueries import sql_of
 from apps.monitors.models import Monitor, Result, Target
 from apps.monitors.selectors import awaiting_backfill
 from apps.traces.finishing import when_finished
@@ -55,7 +56,7 @@ def _finished(turns: QuerySet[Turn]) -> QuerySet[Turn]:
 
 
 def _queue(monitor: Monitor, turns: QuerySet[Turn], *, is_backfill: bool) -> int:
-    source, parameters = turns.values("id", "started_at", "session_id").query.sql_with_params()
+    source, parameters = sql_of(turns.values("id", "started_at", "session_id"))
     with connection.cursor() as cursor:
         cursor.execute(
             f"""INSERT INTO {RESULTS} (monitor_id, is_backfill, turn_id, at, session_id)

@@ -43,22 +43,8 @@ def real_work(wanted: TraceFilter, live: list[Monitor]) -> dict[str, Any]:
             "f=errors>0",
         ),
         Stat("Cost", formats.money(now.cost), _change(now.cost, before.cost), False, "traces:cost"),
-        Stat(
-            "Median latency",
-            formats.duration(now.p50),
-            _change(now.p50, before.p50),
-            False,
-            "traces:cost",
-            "split=none",
-        ),
-        Stat(
-            "95th percentile",
-            formats.duration(now.p95),
-            _change(now.p95, before.p95),
-            False,
-            "traces:cost",
-            "split=none",
-        ),
+        _latency("Median latency", now.p50, before.p50),
+        _latency("95th percentile", now.p95, before.p95),
     ]
     if live:
         periods = (wanted.period, earlier.period)
@@ -75,6 +61,11 @@ def real_work(wanted: TraceFilter, live: list[Monitor]) -> dict[str, Any]:
         "agents": list(found.groups.items()),
         "spend": spend,
     }
+
+
+def _latency(name: str, now: float | None, before: float | None) -> Stat:
+    shown, change = formats.duration(now), _change(now, before)
+    return Stat(name, shown, change, False, "traces:cost", "split=none")
 
 
 def _rise(now: float | None, before: float | None) -> tuple[float, str]:
