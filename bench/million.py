@@ -89,7 +89,7 @@ def pages_of(server, browser, home):
     browser.cookies["evals_zone"] = ZONE
     ((session,),) = server.sql("SELECT id FROM traces_session WHERE turn_count = 5 LIMIT 1")
     ((monitor,),) = server.sql("SELECT id FROM monitors_monitor")
-    workflow = server.evals("workflows", "list")["items"][0]["id"]
+    workflow = server.evals("workflows", "list")[0]["id"]
     groups = {
         "Overview": ["", "?period=30d", "?period=all"],
         "Traces, by filter": [f"traces/?{each}" for each in FILTERS],
@@ -160,18 +160,21 @@ def print_neighbour(server):
     print_timings("JSON at a million spans", reads)
 
 
-def export_and_expire(server, browser, home):
-    """Returns the sessions a second of each."""
+def export_rate(server, browser, home):
     seconds, text = timed(page(browser, f"{home}traces/export/"))
     ((sessions,),) = server.sql("SELECT count(*) FROM traces_session WHERE user_id <> ''")
     assert text.count(",u") >= sessions
-    old = "SELECT count(*) FROM traces_session WHERE user_id <> '' AND ended_at < %s"
+    return sessions / seconds
+
+
+def expiry_rate(server, browser, home):
+    old = "SELECT count(*) FROM traces_session WHERE ended_at < %s"
     cutoff = datetime.now(UTC) - timedelta(days=27)
     ((expired,),) = server.sql(old, cutoff)
     began = time.perf_counter()
     browser.post(f"{home}settings/tracing/", {"retention_days": 27, "confirmed": 27})
-    wait_for(lambda: server.sql(old, cutoff) == [(0,)], 120, every=0.2)
-    return sessions / seconds, expired / (time.perf_counter() - began)
+    wait_for(lambda: server.sql(old, cutoff) == [(0,)], 300, every=0.2)
+    return expired / (time.perf_counter() - began)
 
 
 def measure(with_peers):
@@ -182,8 +185,9 @@ def measure(with_peers):
         ((sessions, graded),) = server.sql(COUNTS)
         print_neighbour(server)
         browser, home = signed_in(server)
-        exporting, expiring = export_and_expire(server, browser, home)
+        exporting = export_rate(server, browser, home)
         print_pages(server, pages_of(server, browser, home))
+        expiring = expiry_rate(server, browser, home)
     rates = {
         "Spans taken in, with none stored": empty,
         "Spans taken in, on the way to a million": throughout,

@@ -3,9 +3,12 @@
 import time
 from itertools import cycle
 
+import httpx
+
 from bench import kit, peers
 from bench.measuring import fresh_server, median_seconds, print_table
 from bench.peers import SPANS
+from tests.support.live import wait_for
 
 TOTALS = {
     "calls": "spans",
@@ -16,6 +19,8 @@ TOTALS = {
     "cacheReadTokens": "cached_input_tokens",
     "turnCount": "traces",
 }
+BACKLOG = """SELECT 1 FROM traces_unfinished
+    UNION ALL SELECT 1 FROM traces_rollup WHERE minutes = 0 LIMIT 1"""
 CONVENTIONS = {"genai": "GenAI", "openinference": "OpenInference"}
 
 
@@ -43,16 +48,23 @@ def check_totals(server, expected):
 
 
 def print_reads(server, sent, title, with_peers):
-    """As the peers' harness times them, and by its names."""
-    traces = cycle(sent["sample_trace_ids"])
-    reads = {
-        "traces_page": lambda: server.get("/traces/sessions"),
-        "trace_detail": lambda: server.get(f"/traces/turns/{next(traces)}"),
-        "text_search": lambda: server.get("/traces/sessions", query=sent["needle"]),
-        "cost_by_day": lambda: server.get("/analytics/series"),
-    }
+    """As the peers' harness times them: by its names, with its client, on a server at rest."""
+    wait_for(lambda: not server.sql(BACKLOG), 120, every=0.5)
     server.sql("VACUUM ANALYZE")
-    ours = {name: median_seconds(read, 15) * 1000 for name, read in reads.items()}
+    api, key = f"{server.origin}/api/v1/evals", {"X-API-Key": server.key}
+    with httpx.Client(base_url=api, headers=key, trust_env=False) as client:
+
+        def get(path, **query):
+            return client.get(path, params=query).raise_for_status().json()
+
+        traces = cycle(sent["sample_trace_ids"])
+        reads = {
+            "traces_page": lambda: get("/traces/sessions"),
+            "trace_detail": lambda: get(f"/traces/turns/{next(traces)}"),
+            "text_search": lambda: get("/traces/sessions", query=sent["needle"]),
+            "cost_by_day": lambda: get("/analytics/series"),
+        }
+        ours = {name: median_seconds(read, 15) * 1000 for name, read in reads.items()}
     rows = []
     for name, ms in ours.items():
         peer, theirs = peers.best_read(name) if with_peers else ("", 0)

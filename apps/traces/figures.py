@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -111,17 +111,23 @@ class Report:
         """Whether one turn can count in several groups."""
         return self.split in ("tag", WORKFLOW)
 
+    @cached_property
+    def facets(self) -> dict[str, list[str]]:
+        return recent_facets(self.wanted)
+
     def total(self) -> Figures:
         return Figures.sum(self.over_time())
 
     def over_time(self) -> list[Figures]:
-        return self._by_bucket((bucket, each) for bucket, _, each in self._select(EVERY_CELL, ""))
+        cells = self._select(EVERY_CELL, self._facts(""))
+        return self._by_bucket((bucket, each) for bucket, _, each in cells)
 
     def breakdown(self, limit: int) -> Breakdown:
         """In one pass, since it may have to read every turn of the period."""
         if not self.split:
             return Breakdown(self.over_time(), {}, {})
-        reads_turns = not self._rollup_facts(self.split)
+        rolled_up = self._from_rollups(self.split)
+        source = rolled_up or self._from_turns(self.split)
         ranked = f"SELECT NULL::int AS bucket, grp, {SUMS} FROM cells {COSTLIEST} LIMIT"
         # Three kinds of row: a group's total has no bucket, and a bucket's total has no group.
         rows = self._select(
@@ -129,8 +135,8 @@ class Report:
                 UNION ALL SELECT bucket, NULL, {SUMS} FROM cells GROUP BY 1
                 UNION ALL SELECT * FROM cells
                     WHERE grp IN (SELECT grp FROM ({ranked} {DRAWN_GROUPS}) drawn)""",
-            self.split,
-            only=self._costliest(limit) if reads_turns else None,
+            source,
+            only=None if rolled_up else self._costliest(source, limit),
         )
         totals = [(name, each) for bucket, name, each in rows if bucket is None]
         totals.sort(key=lambda pair: (-pair[1].known_cost, -pair[1].requests, pair[0]))
@@ -144,20 +150,16 @@ class Report:
             )
 
         # Cells add up to the whole, unless they overlap or are rollups of one dimension.
-        is_whole = reads_turns and not self.overlaps
+        is_whole = not (rolled_up or self.overlaps)
         drawn = {name: series(name) for name in list(groups)[:DRAWN_GROUPS]}
         return Breakdown(series(None) if is_whole else self.over_time(), groups, drawn)
 
-    def _costliest(self, limit: int) -> list[str] | None:
+    def _costliest(self, source: Sql, limit: int) -> list[str] | None:
         """Only where there may be so many groups that it is worth a pass to leave most out."""
-        if len(recent_facets(self.wanted).get(self.split, ())) <= limit:
+        if len(self.facets.get(self.split, ())) <= limit:
             return None
-        source, parameters = self._facts(self.split)
-        with connection.cursor() as cursor:
-            cursor.execute(
-                f"SELECT grp FROM ({source}) facts {COSTLIEST} LIMIT {limit}", parameters
-            )
-            return [row[0] for row in cursor.fetchall()]
+        ranked = f"SELECT grp FROM ({source.text}) facts {COSTLIEST} LIMIT {limit}"
+        return [name for (name,) in _summed(ranked, source.parameters)]
 
     def _by_bucket(self, cells: Iterable[tuple[int, Figures]]) -> list[Figures]:
         found = dict(cells)
@@ -165,7 +167,7 @@ class Report:
 
     def table(self) -> list[tuple[int, str, Figures]]:
         """Every bucket and group. What has no value for the split comes under an empty name."""
-        found = self._select(EVERY_CELL, self.split)
+        found = self._select(EVERY_CELL, self._facts(self.split))
         cells = [(bucket, name, each) for bucket, name, each in found if name or not self.split]
         if self.split and not self.overlaps:
             rest = self.over_time()
@@ -175,29 +177,35 @@ class Report:
         return sorted((bucket, name, each) for bucket, name, each in cells if not each.is_empty)
 
     def _select(
-        self, rows: str, split: str, only: list[str] | None = None
+        self, rows: str, source: Sql, only: list[str] | None = None
     ) -> list[tuple[int, str, Figures]]:
         """`rows` reads `cells`: sums by bucket and group. Groups beyond `only` lose their name."""
-        source, parameters = self._facts(split)
         group = "grp" if only is None else "CASE WHEN grp = ANY(%s::text[]) THEN grp ELSE '' END"
-        with connection.cursor() as cursor:
-            # The planner expects a bucket for every turn, and would sort them all.
-            cursor.execute(
-                f"""SET LOCAL enable_sort = off; WITH cells AS (
-                        SELECT width_bucket(at, %s::timestamptz[]) - 1 AS bucket, {group} AS grp,
-                            {SUMS}
-                        FROM ({source}) facts GROUP BY 1, 2)
-                    SELECT bucket, grp, {AS_READ} FROM ({rows}) found""",
-                [self.wanted.period.starts, *([] if only is None else [only]), *parameters],
-            )
-            cursor.nextset()
-            found = cursor.fetchall()
+        found = _summed(
+            f"""WITH cells AS (
+                    SELECT width_bucket(at, %s::timestamptz[]) - 1 AS bucket, {group} AS grp, {SUMS}
+                    FROM ({source.text}) facts GROUP BY 1, 2)
+                SELECT bucket, grp, {AS_READ} FROM ({rows}) found""",
+            [self.wanted.period.starts, *([] if only is None else [only]), *source.parameters],
+        )
         return [(bucket, name, Figures.of(sums)) for bucket, name, *sums in found]
 
-    def _rollup_facts(self, split: str) -> Sql | None:
+    def _from_rollups(self, split: str) -> Sql | None:
         return facts.from_rollups(self.wanted, split, counts_calls=self.counts_calls)
 
+    def _from_turns(self, split: str) -> Sql:
+        return facts.from_turns(self.wanted, split, counts_calls=self.counts_calls)
+
     def _facts(self, split: str) -> Sql:
-        return self._rollup_facts(split) or facts.from_turns(
-            self.wanted, split, counts_calls=self.counts_calls
+        return self._from_rollups(split) or self._from_turns(split)
+
+
+def _summed(statement: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """The planner expects a sum for every turn, so it would sort them all, and on one core."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SET LOCAL enable_sort = off; SET LOCAL parallel_tuple_cost = 0; {statement}",
+            parameters,
         )
+        cursor.set_result(-1)
+        return list(cursor.fetchall())

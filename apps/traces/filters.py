@@ -120,7 +120,9 @@ class TraceFilter:
                 Value(words.as_query(self.query)),
                 fence="" if self.reads_all else "OFFSET 0",
             )
-            found = Q(says) | Q((f"{session}__any", named))
+            # An OR keeps the planner from making a join of it, so add one only if it finds more.
+            is_an_id = Session.objects.filter(id__any=named).exists()
+            found = Q(says) | Q((f"{session}__any", named)) if is_an_id else Q(says)
         # Only real work is indexed. The rest is found by how it starts.
         return found if self.source == Source.REAL else found | Q(title__icontains=self.query)
 

@@ -31,7 +31,7 @@ def cost(request: WorkspaceRequest, wanted: TraceFilter) -> HttpResponse:
     latency = latency if latency in PERCENTILES else "p95"
     found = report.breakdown(LISTED_GROUPS)
     total, groups = Figures.sum(found.whole), found.groups
-    metadata = selectors.metadata_fields(selectors.recent_facets(wanted))
+    metadata = selectors.metadata_fields(report.facets)
     splits = [key for key in (*SPLITS, *metadata) if is_on(request.actor, key)]
     context = filter_bar(request, wanted) | {
         "report": report,
