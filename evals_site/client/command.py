@@ -133,5 +133,10 @@ def read_criteria(path: str) -> Any:
     return document["definitions"]
 
 
+def one_line(text: str) -> str:
+    """A name, a prompt or a provider's message must not send escape codes to the terminal."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(*map(one_line, text.split("\n")), sep="\n", file=sys.stderr, flush=True)

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from http.client import HTTPException
+from http.client import HTTPException, IncompleteRead
 from pathlib import Path
 from typing import IO, Any
 from urllib import request
@@ -21,6 +22,7 @@ TRIES = 6
 RETRIED = (429, 500, 502, 503, 504)
 TIMEOUT_SECONDS = 900  # An import of a gigabyte answers only when it is stored.
 LARGEST_UPLOAD = 1024**3
+LOCAL_ORIGIN = re.compile(r"https?://(localhost|127\.[\d.]+|\[::1\])([:/]|$)")
 NEEDED = {
     "CONTEXT_APP_ORIGIN": "the server's address, such as http://127.0.0.1:8000",
     "CONTEXT_API_KEY": "a key from Settings, API keys",
@@ -36,9 +38,7 @@ class Server:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
         self.has_answered, self.uploaded_bytes = False, 0
-        is_local = any(
-            host in self._variable("CONTEXT_APP_ORIGIN") for host in ("//localhost", "//127.")
-        )
+        is_local = LOCAL_ORIGIN.match(self._variable("CONTEXT_APP_ORIGIN"))
         proxies = request.ProxyHandler({} if is_local else None)
         self.opener = request.build_opener(_NoRedirects, proxies)
 
@@ -161,7 +161,10 @@ class Server:
                         return self._document(reply.read())
                     into.seek(0)
                     into.truncate()
-                    return shutil.copyfileobj(reply, into)
+                    shutil.copyfileobj(reply, into)
+                    if reply.length:  # Read in pieces, a body that is cut short raises nothing.
+                        raise IncompleteRead(b"", reply.length)
+                    return None
             except HTTPError as error:
                 problem = _refusal(error)
                 if error.code not in ((429,) if is_paid else RETRIED):

@@ -2,10 +2,9 @@
 
 import argparse
 import os
-import sys
 from collections.abc import Sequence
 
-from evals_site.client.command import ClientError, Command, Outcome
+from evals_site.client.command import ClientError, Command, Outcome, say
 from evals_site.client.commands import COMMANDS, GROUPS
 
 ABOUT = """\
@@ -66,7 +65,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         document, code = result if isinstance(result, Outcome) else (result, 0)
         print_json(document)
     except ClientError as error:
-        print(error, file=sys.stderr)
+        say(str(error))
         return 2
     except KeyboardInterrupt:
         return 130

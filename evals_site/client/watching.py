@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from evals_site.client.command import ClientError, Outcome, say
+from evals_site.client.command import ClientError, Outcome, one_line, say
 
 if TYPE_CHECKING:
     from evals_site.client.connection import Server
@@ -45,10 +45,8 @@ def follow_operation(server: Server, operation_id: str) -> Any:
         say("\nThe work goes on in the server.")
         raise
     if ended["status"] != "COMPLETED":
-        raise ClientError(
-            "\n".join(map(_printable, ended["summary"].split("\n"))) or "Someone stopped it."
-        )
-    say(_printable(ended["summary"]) + "\n" + server.origin + ended["path"])
+        raise ClientError(ended["summary"] or "Someone stopped it.")
+    say(one_line(ended["summary"]) + "\n" + server.origin + ended["path"])
     return {"id": ended["id"], **ended["result"]}
 
 
@@ -77,14 +75,14 @@ def report(server: Server, run: dict[str, Any]) -> Outcome:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for label, *figures in rows:
         cells = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=True))
-        say(_printable("  ".join([label.ljust(widths[0]), *cells])))
-    say("\n" + _printable(run["headline"]))
+        say(one_line("  ".join([label.ljust(widths[0]), *cells])))
+    say("\n" + one_line(run["headline"]))
     gate = run["gate"] or {"passed": True, "checks": []}
     prompts = {each["number"]: each["prompt"] for each in run["brokenTasks"]}
     for check in gate["checks"]:
-        say(_printable(f"{'ok    ' if check['passed'] else 'MISSED'} {check['detail']}"))
+        say(one_line(f"{'ok    ' if check['passed'] else 'MISSED'} {check['detail']}"))
         for number in check["taskNumbers"][:LISTED_TASKS]:
-            say(_printable(f"         Task {number}: {prompts[number]}"))
+            say(one_line(f"         Task {number}: {prompts[number]}"))
         if check["taskCount"] > LISTED_TASKS:
             say(f"         and {check['taskCount'] - LISTED_TASKS:,} more")
     if run["suspectTasks"]:
@@ -103,7 +101,7 @@ def _falls_short(run: dict[str, Any]) -> bool:
 
 def tell(lines: Iterable[str]) -> None:
     for line in lines:
-        say(_printable(line))
+        say(one_line(line))
 
 
 def _row(value: dict[str, Any]) -> list[str]:
@@ -115,8 +113,3 @@ def _row(value: dict[str, Any]) -> list[str]:
         *(f"{value[name]:,}" for name in COUNTS),
         "—" if cost is None else f"${cost:,.{2 if cost >= 1 else 4 if cost >= 0.01 else 6}f}",
     ]
-
-
-def _printable(text: str) -> str:
-    """A provider's message must not send escape codes to the terminal."""
-    return "".join(each if each.isprintable() else " " for each in text)

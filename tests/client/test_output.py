@@ -48,3 +48,12 @@ def test_a_list_that_fails_midway_prints_nothing(monkeypatch, capsys):
         raise ClientError("Down")
 
     assert (list_tasks(monkeypatch, pages()), *capsys.readouterr()) == (2, "", "Down\n")
+
+
+def test_a_refusal_sends_no_escape_codes_to_the_terminal(monkeypatch, capsys):
+    def refuse(*_, **__):
+        raise ClientError("No \x1b[2Jmodel.\n  name: \x07wrong")
+
+    monkeypatch.setattr(Server, "get", refuse)
+    assert run(["evals", "models", "list"]) == 2
+    assert capsys.readouterr().err == "No  [2Jmodel.\n  name:  wrong\n"
