@@ -17,12 +17,16 @@ class DiskFullError(ApiError):
         super().__init__(507, FULL, "DISK_FULL")
 
 
+def free_bytes() -> int | None:
+    """None if the database is not on this machine's disk."""
+    return shutil.disk_usage(settings.DATA_DIR).free if settings.DATABASE_IS_PRIVATE else None
+
+
 def room() -> int | None:
-    """Bytes that may still be stored. None if the database is not on this machine's disk."""
-    if not settings.DATABASE_IS_PRIVATE:
+    """Bytes that may still be stored."""
+    if (free := free_bytes()) is None:
         return None
-    total, _, free = shutil.disk_usage(settings.DATA_DIR)
-    return free - min(MOST_RESERVED, total // 8)
+    return free - min(MOST_RESERVED, shutil.disk_usage(settings.DATA_DIR).total // 8)
 
 
 def check_room(size: int = 0) -> None:

@@ -1,12 +1,10 @@
 """How the deployment is doing, for its administrator's page and for Prometheus."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from celery import current_app
-from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -29,7 +27,7 @@ class Backlog(NamedTuple):
 
 def _backlogs() -> list[Backlog]:
     runs = Run.objects.filter(finished_at=None)
-    attempts = sum(run.total - run.done - run.parked for run in runs.defer("summary"))
+    attempts = sum(run.attempts_left for run in runs.defer("summary"))
     waiting: dict[tuple[str, str], QuerySet[Any]] = {
         ("operations", "Imports and other long work"): Operation.objects.filter(status="RUNNING"),
         ("turns", "Requests that may get more spans"): Unfinished.objects.all(),
@@ -62,17 +60,13 @@ def _database_bytes() -> int:
         return int(cursor.fetchone()[0])
 
 
-def _free_bytes() -> int | None:
-    return shutil.disk_usage(settings.DATA_DIR).free if settings.DATABASE_IS_PRIVATE else None
-
-
 @dataclass(eq=False)
 class Status:
     workers: list[Worker] = field(default_factory=lambda: list(live_workers().order_by("host")))
     queue_depth: int | None = field(default_factory=_queue_depth)
     backlogs: list[Backlog] = field(default_factory=_backlogs)
     database_bytes: int = field(default_factory=_database_bytes)
-    free_bytes: int | None = field(default_factory=_free_bytes)
+    free_bytes: int | None = field(default_factory=disk.free_bytes)
 
     @property
     def is_disk_full(self) -> bool:

@@ -168,11 +168,15 @@ class Run(WorkspaceModel):
         return self.seconds_before + latest.total_seconds()
 
     @property
+    def attempts_left(self) -> int:
+        return self.total - self.done - self.parked
+
+    @property
     def seconds_left(self) -> float | None:
         if self.done <= self.done_before or not self.seconds or self.is_ending:
             return None
         each = (self.seconds - self.seconds_before) / (self.done - self.done_before)
-        return each * (self.total - self.done - self.parked)
+        return each * self.attempts_left
 
 
 class GradingPass(models.Model):

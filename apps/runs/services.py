@@ -228,7 +228,7 @@ def end_if_over(*, run: Run) -> None:
     """Gives the run its last status and its results in one step, once no worker holds a part."""
     lock_run(run)
     drop_expired_leases(run)
-    is_over = run.is_ending or run.done + run.parked == run.total
+    is_over = run.is_ending or not run.attempts_left
     if run.finished_at or not is_over or run.leases.exists():
         return
     if not run.is_ending and not run.answered:

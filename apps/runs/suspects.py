@@ -9,7 +9,7 @@ from uuid import UUID
 from apps.core.api import Paged, Schema
 from apps.core.text import excerpt
 from apps.grading.exact_match import last_number
-from apps.runs import selectors
+from apps.runs import selectors, task_list
 from apps.runs.models import Attempt, Outcome, Run
 
 Kind = Literal["same_answer", "always_fails", "judge_error"]
@@ -25,7 +25,7 @@ class Suspect(Schema):
 
 
 def page(run: Run, *, after: int, limit: int) -> Paged[Suspect]:
-    found = selectors.matching_tasks(run, selectors.TaskFilter(show="suspect"), after=after)
+    found = task_list.matching_tasks(run, task_list.TaskFilter(show="suspect"), after=after)
     numbers, cursor = selectors.numbered_page(list(islice(found, limit + 1)), limit)
     return Paged(items=described(run, numbers), next_cursor=cursor)
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from apps.core import keeping
 from apps.grading.statistics import sequential
-from apps.runs import costs, selectors, services, sheets, summary
+from apps.runs import costs, services, sheets, summary, task_list
 from apps.runs.models import Attempt, Grade, Run
 from tests.support.factories import JUDGE, NUMBER, make_benchmark, make_dataset, make_run, sums
 from tests.support.judged import judged_run
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("models")
 def everything_is_large(monkeypatch):
     monkeypatch.setattr(keeping, "WORTH_KEEPING_SECONDS", -1)
     monkeypatch.setattr(summary, "LARGE", 1)
-    monkeypatch.setattr(selectors, "FIRST_SCAN", 2)
+    monkeypatch.setattr(task_list, "FIRST_SCAN", 2)
     monkeypatch.setattr(sheets, "ATTEMPTS_AT_ONCE", 4)
 
 
@@ -125,8 +125,8 @@ def test_filters_find_tasks_in_any_window_in_both_directions(workspace):
     run = ended(judged_run(workspace, [number not in (1, 12, 13, 21) for number in range(1, 23)]))
 
     def found(after=0, backwards=False, **wanted):
-        wanted = selectors.TaskFilter(**wanted)
-        return list(selectors.matching_tasks(run, wanted, after=after, backwards=backwards))
+        wanted = task_list.TaskFilter(**wanted)
+        return list(task_list.matching_tasks(run, wanted, after=after, backwards=backwards))
 
     assert found(show="failed") == found(criterion="Polite") == [1, 12, 13, 21]
     assert found(21, True, show="failed") == [13, 12, 1]

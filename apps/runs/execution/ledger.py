@@ -86,7 +86,7 @@ class Ledger:
         self._shared_criteria = {each.dataset_id: each.criteria for each in run.graded_by()}
         self._criteria: dict[tuple[UUID, str], list[tuple[int, Definition]]] = {}
         self._batches = 0
-        self._left = run.total - run.done - run.parked
+        self._left = run.attempts_left
         self._count_workers()
 
     def _read_payer(self) -> None:

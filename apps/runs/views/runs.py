@@ -15,7 +15,7 @@ from apps.core.forms import errors_as_messages
 from apps.core.pages import go_to, query_number, render_page
 from apps.core.paging import PAGE_SIZE
 from apps.core.word_diff import word_diff
-from apps.runs import caps, charts, overruling, selectors, splits, suspects
+from apps.runs import caps, charts, overruling, selectors, splits, suspects, task_list
 from apps.runs.forms import OverruleForm
 from apps.runs.headline import headline, leading_value
 from apps.runs.models import Attempt, Outcome, Run
@@ -25,8 +25,8 @@ from apps.runs.summary import summary_of
 FILTER_NAMES = ("show", "focus", "criterion", "m", "split")
 
 
-def _task_filter(request: WorkspaceRequest, run: Run, summary: Summary) -> selectors.TaskFilter:
-    return selectors.TaskFilter(
+def _task_filter(request: WorkspaceRequest, run: Run, summary: Summary) -> task_list.TaskFilter:
+    return task_list.TaskFilter(
         show=request.GET.get("show", ""),
         focus=min(query_number(request, "focus", leading_value(summary)), len(run.specs) - 1),
         criterion=request.GET.get("criterion", ""),
@@ -64,8 +64,8 @@ def run_detail(request: WorkspaceRequest, run_id: UUID) -> HttpResponse:
     return render_page(request, "runs/run.html", context, "live", "matrix")
 
 
-def _task_page(run: Run, wanted: selectors.TaskFilter, after: int) -> dict[str, Any]:
-    rows = selectors.task_rows(run, wanted, after=after, limit=PAGE_SIZE + 1)
+def _task_page(run: Run, wanted: task_list.TaskFilter, after: int) -> dict[str, Any]:
+    rows = task_list.task_rows(run, wanted, after=after, limit=PAGE_SIZE + 1)
     if wanted.show == "suspect":
         found = suspects.described(run, [row.number for row in rows])
         rows = [replace(row, reason=each.reason) for row, each in zip(rows, found, strict=True)]
@@ -175,8 +175,8 @@ def task_in_run(request: WorkspaceRequest, run_id: UUID, number: int) -> HttpRes
         "view": view,
         "longest_reason": overruling.LONGEST_REASON,
         "wanted": wanted,
-        "previous": next(selectors.matching_tasks(run, wanted, after=number, backwards=True), None),
-        "next": next(selectors.matching_tasks(run, wanted, after=number), None),
+        "previous": next(task_list.matching_tasks(run, wanted, after=number, backwards=True), None),
+        "next": next(task_list.matching_tasks(run, wanted, after=number), None),
     }
     return render(request, "runs/task.html", context)
 
