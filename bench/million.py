@@ -99,7 +99,8 @@ def pages_of(server, browser, home):
         "Cost, by split": [f"traces/cost/?split={each}" for each in SPLITS],
         "A trace": [f"traces/{session}/"],
         f"A trace of {LONG_SESSION:,} calls": [f"traces/{send_long_session(server)}/"],
-        "Monitors": ["monitors/", f"monitors/{monitor}/"],
+        "Monitors": ["monitors/"],
+        "A monitor": [f"monitors/{monitor}/"],
         "Workflows": ["workflows/", f"workflows/{workflow}/", "workflows/unclassified/"],
     }
     views = {
@@ -168,7 +169,8 @@ def export_rate(server, browser, home):
 
 
 def expiry_rate(server, browser, home):
-    old = "SELECT count(*) FROM traces_session WHERE ended_at < %s"
+    old = """SELECT count(*) FROM traces_session WHERE ended_at < %s
+        AND workspace_id = (SELECT id FROM accounts_workspace ORDER BY id LIMIT 1)"""
     cutoff = datetime.now(UTC) - timedelta(days=27)
     ((expired,),) = server.sql(old, cutoff)
     began = time.perf_counter()
