@@ -56,11 +56,13 @@ def _finished(turns: QuerySet[Turn]) -> QuerySet[Turn]:
 
 
 def _queue(monitor: Monitor, turns: QuerySet[Turn], *, is_backfill: bool) -> int:
+    """New requests go in the order they came, which alerts rely on. Past ones go newest first."""
     source, parameters = sql_of(turns.values("id", "started_at", "session_id"))
+    order = "started_at DESC" if is_backfill else "started_at"
     with connection.cursor() as cursor:
         cursor.execute(
             f"""INSERT INTO {RESULTS} (monitor_id, is_backfill, turn_id, at, session_id)
-                SELECT %s, %s, turn.* FROM ({source}) turn ORDER BY started_at DESC
+                SELECT %s, %s, turn.* FROM ({source}) turn ORDER BY {order}
                 ON CONFLICT (monitor_id, turn_id) DO NOTHING""",
             [monitor.id, is_backfill, *parameters],
         )

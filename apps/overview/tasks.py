@@ -6,9 +6,11 @@ from apps.core.jobs import ticker
 from apps.core.models import Operation
 from apps.core.operations import Progress, operation
 from apps.overview import erasure, file_sweep, repricing
+from apps.overview.sample import own_address
 from apps.overview.sample.removal import delete_removed_sample
 
 ticker.every(2)(delete_removed_sample)
+ticker.every(24 * 3600)(own_address.follow)
 ticker.every(6 * 3600)(file_sweep.sweep_files)
 
 

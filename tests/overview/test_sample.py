@@ -10,11 +10,13 @@ from django.utils import timezone
 
 from apps.accounts.models import Deployment, Workspace
 from apps.accounts.services import switches
+from apps.agents.models import Agent
+from apps.agents.specs import Setup
 from apps.benchmarks.models import Benchmark
 from apps.core.uploads import store_upload
 from apps.datasets.models import Dataset
 from apps.feedback.models import Rating
-from apps.overview.sample import chats
+from apps.overview.sample import chats, own_address
 from apps.overview.sample.removal import delete_removed_sample
 from apps.overview.sample.workspace import add_sample_workspace
 from apps.runs.models import Run
@@ -22,6 +24,7 @@ from apps.runs.services import stop_run
 from apps.traces import rollups
 from apps.traces.intake import take_in
 from apps.traces.models import SavedView
+from apps.workflows.models import Suggestion
 from tests.accounts.routes import page_routes
 from tests.support import factories
 from tests.support.agents import stored
@@ -79,6 +82,8 @@ def check_features(sample, pages):
     rollups.merge()
     assert Rating.objects.filter(reviewer__is_program=True).exists()
     assert Benchmark.objects.get(name="Help desks").pinned_run_id == helped.id
+    assert run_of("Refund clerks").overrules.get().original_passed is True
+    assert Suggestion.objects.get().size > 0
     assert Dataset.objects.get(name="Chats that went wrong").added > 0
     failed = pages.get(f"/w/{sample.slug}/traces/?{SavedView.objects.get().query}")
     assert "Order " in failed.text
@@ -118,6 +123,15 @@ def test_the_sample_really_runs_and_one_click_removes_it_whole(
     delete_removed_sample()
     assert (add_sample(), switches().removed_sample_id) == (None, None)
     assert everything_kept(settings) == before
+
+
+def test_its_agents_follow_the_server_to_another_port(add_sample, settings):
+    agents = Agent.objects.filter(workspace=add_sample()).exclude(encrypted_headers={})
+    settings.SAMPLE_MODELS_URL = moved = "http://127.0.0.1:8123/samples/v1"
+    own_address.follow()
+    found = {url for each in agents for url in Setup.model_validate(each.setup).addresses}
+    assert found == {f"{moved}/mcp", f"{moved}/chat/completions"}
+    assert {url for each in agents for url in each.encrypted_headers} == found
 
 
 def test_no_other_workspace_can_be_removed_that_way(pages, workspace):

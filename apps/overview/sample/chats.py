@@ -11,7 +11,9 @@ from apps.overview.sample.programs import PROGRAMS, look_up_help
 from apps.traces.otlp.wire import STATUS_ERROR, WireSpan, detail
 
 DAYS = 30
-CHATS = 420
+CHATS = 480
+# Until how many days ago each ran, and its clerk. The last sets off the monitor's alert.
+RELEASES = ((14, "1.4.2", "basic-clerk"), (4, "1.5.0", "careful-clerk"), (0, "1.6.0", "curt-clerk"))
 INSTRUCTIONS = f"You answer the customers of a homeware shop.\n\n{shop.POLICY}"
 
 
@@ -83,7 +85,7 @@ def _refund(turn: Turn, question: str, model: str, about: dict[str, Any]) -> lis
     turn.ask(model, question, {"type": "text", "content": answer}, is_cached=True)
     skill = {
         "gen_ai.skill.name": "refunds",
-        "gen_ai.skill.version": "2" if "careful" in model else "1",
+        "gen_ai.skill.version": "1" if model == "basic-clerk" else "2",
     }
     return turn.end("refunds", question, answer, about | skill)
 
@@ -104,9 +106,9 @@ def _help(turn: Turn, question: str, about: dict[str, Any]) -> list[WireSpan]:
 
 def month_of_chats(now: datetime) -> Iterator[WireSpan]:
     rng, requests = random.Random(3), shop.refund_requests(seed=2)
-    for number in range(CHATS):
-        age = DAYS * (1 - rng.random() ** 0.8) + 0.01
-        release, model = ("1.5.0", "careful-clerk") if age < 12 else ("1.4.2", "basic-clerk")
+    ages = [DAYS * (1 - rng.random() ** 0.8) + 0.01 for _ in range(CHATS)]
+    for number, age in enumerate(sorted(ages, reverse=True)):
+        release, model = next(each for until, *each in RELEASES if age > until)
         environment = "staging" if rng.random() < 0.08 else "production"
         resource = {"service.version": release, "deployment.environment.name": environment}
         about = {

@@ -1,6 +1,5 @@
 """One agent of each kind on the same questions. The two addresses are this server's own."""
 
-import json
 from decimal import Decimal
 from typing import Any
 
@@ -9,18 +8,16 @@ from django.conf import settings
 from apps.accounts.models import Workspace
 from apps.agent_api.models import AgentDataset
 from apps.agents.models import Agent
-from apps.agents.providers import sample_models_key
 from apps.agents.recorded import store_answers
 from apps.agents.specs import Endpoint, Setup
 from apps.benchmarks.axes import Choices
 from apps.benchmarks.models import Benchmark
 from apps.benchmarks.services import Design, save_benchmark
-from apps.core.secrets import encrypt
 from apps.datasets import drafts
 from apps.datasets import services as datasets
 from apps.datasets.content import TaskContent
 from apps.grading.definitions import ExactMatch
-from apps.overview.sample import programs, shop
+from apps.overview.sample import own_address, programs, shop
 from apps.runs.services import RunOptions, start_run
 
 HELP_DESKS = "Help desks"
@@ -96,12 +93,6 @@ def _with_mcp_server(workspace: Workspace) -> Agent:
 
 
 def _agent(workspace: Workspace, name: str, about: str, setup: Setup, **more: Any) -> Agent:
-    headers = json.dumps({"Authorization": f"Bearer {sample_models_key()}"})
     return Agent.objects.create(
-        workspace=workspace,
-        name=name,
-        description=about,
-        setup=setup.model_dump(mode="json"),
-        encrypted_headers={url: encrypt(headers) for url in setup.addresses},
-        **more,
+        workspace=workspace, name=name, description=about, **own_address.with_key(setup), **more
     )

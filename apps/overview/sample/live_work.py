@@ -1,6 +1,7 @@
 """The sample's monitor and workflows. The chats come filed, so that no model is downloaded."""
 
 from decimal import Decimal
+from uuid import UUID
 
 from apps.accounts.models import Workspace
 from apps.datasets.models import Dataset
@@ -9,7 +10,7 @@ from apps.monitors.models import Monitor, Target
 from apps.traces.conditions import NO_WORKFLOW
 from apps.traces.conversation import exchanges
 from apps.traces.models import UNCLASSIFIED, Label, Source, Turn
-from apps.workflows.models import Decision, Workflow
+from apps.workflows.models import Decision, Suggestion, Workflow
 
 # By a word of the help article that answers it.
 TOPICS = {
@@ -29,11 +30,11 @@ def add_monitor(workspace: Workspace, criterion: Definition, judge_model: str) -
         judge_model=judge_model,
         daily_cap=Decimal(2),
     )
-    monitor.targets.create(kind=Target.Kind.TRACES, sample_percent=75)
+    monitor.targets.create(kind=Target.Kind.TRACES, sample_percent=90)
 
 
 def add_workflows(workspace: Workspace) -> None:
-    """Questions about gifts are left unclassified, for Suggestions to find."""
+    """Questions about gifts are left unclassified, and make a suggestion."""
     refunds = Workflow.objects.create(
         workspace=workspace,
         name="Refunds",
@@ -47,7 +48,10 @@ def add_workflows(workspace: Workspace) -> None:
     }
     turns = Turn.objects.within(workspace).filter(source=Source.REAL).order_by("started_at")
     chats = {turn.session_id: dict[Workflow, None]() for turn in turns}
+    about_gifts = dict[UUID, None]()
     for each in exchanges(list(turns)):
+        if "gift" in each.question:
+            about_gifts[each.turn.session_id] = None
         found = [refunds] if each.turn.skill else [topics[w] for w in topics if w in each.answer]
         chats[each.turn.session_id] |= dict.fromkeys(found)
     labels, decisions = [], []
@@ -59,3 +63,11 @@ def add_workflows(workspace: Workspace) -> None:
         decisions += [Decision(**on, workflow=e, belongs=True) for e in filed if e is not refunds]
     Label.objects.bulk_create(labels)
     Decision.objects.bulk_create(decisions)
+    unfiled = [session_id for session_id in about_gifts if not chats[session_id]]
+    Suggestion.objects.create(
+        workspace=workspace,
+        name="Gifts",
+        description="Wrapping, notes and vouchers.",
+        session_ids=unfiled,
+        size=len(unfiled),
+    )

@@ -7,6 +7,7 @@ from apps.accounts.models import Organization
 INPUT_RATES = {
     "basic-clerk": 5,
     "careful-clerk": 15,
+    "curt-clerk": 10,
     "hasty-clerk": 8,
     "trainee": 5,
     "bookkeeper": 8,

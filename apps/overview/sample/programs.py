@@ -126,6 +126,7 @@ def courtesy_judge(material: str) -> str:
 PROGRAMS: dict[str, Callable[[str], str]] = {
     "basic-clerk": partial(clerk, rules=frozenset({"courtesy", "shipping"})),
     "careful-clerk": partial(clerk, rules=frozenset({"courtesy", "members", "restocking"})),
+    "curt-clerk": partial(clerk, rules=EVERY_RULE - {"courtesy"}),
     "hasty-clerk": partial(clerk, rules=EVERY_RULE, slips=0.25),
     "help-desk": help_desk,
     "courtesy-judge": courtesy_judge,

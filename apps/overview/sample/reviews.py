@@ -7,7 +7,8 @@ from typing import Any
 
 from django.db import transaction
 
-from apps.accounts.models import User, Workspace
+from apps.accounts.actors import Actor
+from apps.accounts.models import Membership, User, Workspace
 from apps.agents.models import Skill
 from apps.benchmarks.models import Benchmark
 from apps.core.operations import Progress
@@ -21,7 +22,8 @@ from apps.overview.sample import programs, shop
 from apps.overview.sample.help_desks import HELP_DESKS
 from apps.overview.sample.live_work import add_workflows
 from apps.overview.sample.workspace import COURTEOUS, JUDGE_MODEL
-from apps.runs.models import Run, Status
+from apps.runs.models import Grade, Run, Status
+from apps.runs.overruling import overrule
 from apps.traces.conversation import exchanges
 from apps.traces.locks import lock_traces
 from apps.traces.models import Source, Turn, Unfinished
@@ -63,7 +65,9 @@ def finish_sample(workspace: Workspace) -> Iterator[Progress]:
             add_workflows(workspace)
             _give_feedback(workspace)
             _copy_failed_chats(workspace)
-            _review(runs.exclude(benchmark__name=HELP_DESKS).latest("number"))
+            clerks = runs.exclude(benchmark__name=HELP_DESKS)
+            _review(clerks.latest("number"))
+            _overrule_a_cold_refusal(clerks.earliest("number"))
             for run in runs.filter(benchmark__name=HELP_DESKS, number=1, status=Status.COMPLETED):
                 Benchmark.objects.filter(id=run.benchmark_id).update(pinned_run_id=run.id)
 
@@ -129,9 +133,27 @@ def _review(run: Run) -> None:
     _rate(chats, "lenient", 35)
 
 
-def _rate(queue: Queue, temper: str, count: int) -> None:
+def _program(temper: str) -> User:
     email = f"{temper}-program@sample.invalid"
-    reviewer, _ = User.objects.get_or_create(email=email, is_program=True, password="!")
+    return User.objects.get_or_create(email=email, is_program=True, password="!")[0]
+
+
+def _overrule_a_cold_refusal(run: Run) -> None:
+    kind = Grade.objects.filter(attempt__run=run, criterion__name=COURTEOUS.name, passed=True)
+    refusals = kind.filter(attempt__answer__contains="$0.00", grading_pass=run.grading_pass)
+    guest = Membership(user=_program("strict"), organization=run.workspace.organization)
+    for grade in refusals.order_by("attempt__task_number", "attempt__cell_number")[:1]:
+        overrule(
+            actor=Actor(guest, frozenset(), [run.workspace], evals_is_on=True),
+            run=run,
+            grade_id=grade.id,
+            passed=False,
+            reason="It says sorry, but refuses and offers nothing.",
+        )
+
+
+def _rate(queue: Queue, temper: str, count: int) -> None:
+    reviewer = _program(temper)
     queue.assignments.create(reviewer=reviewer)
     for _ in range(count):
         if rating := slots.next_rating(queue=queue, reviewer=reviewer):
