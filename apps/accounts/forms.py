@@ -18,6 +18,7 @@ from apps.accounts.models import (
     Deployment,
     Organization,
     Role,
+    Workspace,
 )
 from apps.core.addresses import validate_address
 from apps.core.days import midnight
@@ -145,6 +146,7 @@ class InviteForm(MemberForm):
 
 
 class KeyForm(NameForm):
+    workspace = NamedChoice(None, required=False, help_text="Where its traces and runs go.")
     kind = forms.ChoiceField(label="Type", choices=ApiKey.Kind.choices, required=False)
     owner = NamedChoice(
         None, required=False, empty_label="Me", widget=forms.Select({"data-when": "kind=personal"})
@@ -155,7 +157,7 @@ class KeyForm(NameForm):
     all_workspaces = forms.BooleanField(
         required=False,
         label="Also reach the owner's other workspaces",
-        help_text="Otherwise the key works in this workspace only.",
+        help_text="Otherwise the key works in one workspace only.",
     )
     agents = forms.CharField(
         label="Only these agents' traces",
@@ -166,9 +168,16 @@ class KeyForm(NameForm):
     )
     expires_on = DateField(label="Last day", required=False, help_text="Blank for no expiry.")
 
-    def __init__(self, data: Any, *, actor: Actor) -> None:
-        super().__init__(data)
+    def __init__(self, data: Any, *, actor: Actor, here: Workspace) -> None:
+        # Real work that went to the sample would be removed with it.
+        usual = min([here, *actor.workspaces], key=lambda each: each.is_sample)
+        super().__init__(data, initial={"workspace": usual})
         fields: Any = self.fields
+        theirs = Workspace.objects.filter(id__in=[each.id for each in actor.workspaces])
+        fields["workspace"].queryset = theirs.order_by("is_sample", "name")
+        fields["workspace"].empty_label = None
+        if len(actor.workspaces) == 1:
+            del fields["workspace"]
         allowed = filter(actor.can, KEY_CAPABILITIES)
         fields["capabilities"].choices = [
             (each.value, f"{each.label} ({each.value})") for each in allowed
@@ -177,6 +186,10 @@ class KeyForm(NameForm):
         fields["owner"].queryset = others.select_related("user").order_by("user__email")
         if not actor.administers:
             del fields["kind"], fields["owner"]
+
+    def chosen_workspace(self) -> Workspace:
+        chosen: Workspace = self.cleaned_data.get("workspace") or self.initial["workspace"]
+        return chosen
 
     def spec(self) -> KeySpec:
         values, day = self.cleaned_data, self.cleaned_data["expires_on"]

@@ -5,7 +5,7 @@ import pytest
 from django.utils import timezone
 
 from apps.accounts.models import ApiKey, AuditEntry
-from apps.accounts.services import set_switches
+from apps.accounts.services import create_workspace, set_switches
 from tests.support.api import Api
 from tests.support.factories import make_key, make_member, signed_in
 from tests.support.otlp import Sender, chat
@@ -27,6 +27,16 @@ def test_a_key_is_shown_once_stored_hashed_and_dead_once_revoked(pages, workspac
     assert "Never" not in pages.get(url).text
     pages.post(f"{url}{ApiKey.objects.get().id}/revoke/")
     assert "revoked" in api.get("/datasets", status=401)["error"]
+
+
+def test_a_key_goes_to_the_sample_only_when_that_is_chosen(pages, workspace, elsewhere):
+    sample = create_workspace(organization=workspace.organization, name="Sample", is_sample=True)
+    url = f"/w/{sample.slug}/settings/keys/"
+    assert f'<option value="{workspace.id}" selected>' in pages.get(url).text
+    for name, chosen in (("Usual", ""), ("Sample", sample.id), ("Theirs", elsewhere.id)):
+        pages.post(url, {"name": name, "capabilities": ["evals:read"], "workspace": chosen})
+    made = ApiKey.objects.filter(name__in=("Usual", "Sample", "Theirs"))
+    assert {key.name: key.workspace for key in made} == {"Usual": workspace, "Sample": sample}
 
 
 def test_a_key_works_through_its_last_day(pages, workspace):

@@ -17,16 +17,16 @@ from apps.core.paging import keyset_page
 @require_http_methods(["GET", "POST"])
 def key_list(request: WorkspaceRequest) -> HttpResponse:
     actor = request.actor
-    form, token = KeyForm(posted(request), actor=actor), None
+    form, token = KeyForm(posted(request), actor=actor, here=request.workspace), None
     # A page that asks for a key names what that key must do.
     form.initial["capabilities"] = [Capability.READ, *request.GET.getlist("may")]
     if form.is_valid():
         with errors_on(form):
             owner = form.cleaned_data.get("owner")
             token = keys.create_key(
-                actor=actor, workspace=request.workspace, spec=form.spec(), owner=owner
+                actor=actor, workspace=form.chosen_workspace(), spec=form.spec(), owner=owner
             )
-            form = KeyForm(None, actor=actor)
+            form = KeyForm(None, actor=actor, here=request.workspace)
     page = keyset_page(keys.keys_managed_by(actor), order=["-id"], cursor=request.GET.get("cursor"))
     return render(request, "accounts/keys.html", {"form": form, "token": token, "page": page})
 
