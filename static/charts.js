@@ -109,8 +109,18 @@ function verticalMarks(marks = []) {
   const line = { color: token("line-strong"), width: 1, dash: "dot" };
   return {
     shapes: marks.map(({ x }) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line, layer: "below" })),
-    annotations: marks.map(({ x, label }) => ({ x, yref: "paper", y: 1, yanchor: "bottom", text: asText(label), showarrow: false })),
+    annotations: marks.map(({ x, label }) => ({ x, yref: "paper", y: 1, yanchor: "bottom", xanchor: x === 0 ? "left" : "center", text: asText(label), showarrow: false })),
   };
+}
+
+// Of two marks' labels that would overlap, the later one stays.
+function hideCrowdedLabels(element) {
+  const labels = [...element.querySelectorAll(".annotation")].map((label) => [label, label.getBoundingClientRect()]);
+  let edge = Infinity;
+  for (const [label, { left, right }] of labels.sort(([, a], [, b]) => b.right - a.right)) {
+    label.style.visibility = right <= edge ? "" : "hidden";
+    if (right <= edge) edge = left;
+  }
 }
 
 export async function drawCharts() {
@@ -132,6 +142,8 @@ export async function drawCharts() {
       ...verticalMarks(data.marks),
     };
     await Plotly.newPlot(element, traces, { ...common, ...layout }, { displayModeBar: false, responsive: true });
+    hideCrowdedLabels(element);
+    element.on("plotly_afterplot", () => hideCrowdedLabels(element));
     element.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
   }
 }

@@ -45,8 +45,9 @@ def add_sample_workspace() -> None:
         take_in(workspace, month_of_chats(timezone.now()))
         saved_views.save(workspace, "Failed lookups", "f=tool%3Dlookup_order&f=errors%3E0")
         if switches().task_engine != Deployment.TaskEngine.PLAIN:
-            evaluate_skill(_evaluate_clerks(workspace))
+            # First, since forms offer the latest judge model, and theirs reads only files.
             evaluate_bookkeepers(workspace)
+            evaluate_skill(_evaluate_clerks(workspace))
             evaluate_help_desks(workspace)
             requests = islice(shop.refund_requests(seed=4), 20)
             set_up_python_criterion(workspace, map(_task, requests), CLERKS)
