@@ -227,3 +227,11 @@ def test_a_csv_export_shows_metadata_of_any_type_and_takes_edits(api, workspace)
     assert [row[key] for key in task.metadata] == ["0", "false", "1.5", '["a"]']
     row |= {"level": "3", "hard": "TRUE", "rate": ""}
     assert read(as_csv(row, row.values()))[0].metadata == {"level": 3, "hard": True, "tags": ["a"]}
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("around", ["{}", "```yaml\n{}```\n"])
+def test_yaml_reads_alike_with_any_line_end_or_a_fence(around, line_end):
+    tests = "tests:\n  - vars:\n      question: |-\n        ```\n        1 + 1\n        ```\n"
+    saved = around.format(tests).replace("\n", line_end)
+    assert pairs(saved.encode()) == [("```\n1 + 1\n```", None)]

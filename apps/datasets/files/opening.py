@@ -184,7 +184,7 @@ def _table_in(text: io.TextIOWrapper, sample: bytes, choice: ColumnChoice) -> Ta
         return promptfoo.flattened(
             json_rows.as_table(json_rows.line_rows(lines), choice.names_a_prompt)
         )
-    if YAML_START.match(first) and YAML_TESTS.search(start.replace("\r", "")):
+    if YAML_START.match(first) and YAML_TESTS.search(start.replace("\r", "\n")):
         return promptfoo.read_yaml(lines)
     return delimited.read(list(islice(lines, HEADER_WITHIN_LINES)), lines, choice.names_a_prompt)
 

@@ -49,14 +49,16 @@ def read_yaml(lines: Iterable[str]) -> Table:
 
     text = io.StringIO()
     for line in lines:
-        text.write(line)
+        # A fence from a chat becomes a comment. One in a value is indented.
+        text.write("#" * line.startswith("```") + line)
         if text.tell() > LARGEST_YAML:
             raise ValidationError("A YAML file is limited to 16 MiB. Save the tests as JSONL.")
     try:
         # This loader leaves every value as the text that was typed.
         document = _merged(yaml.load(text.getvalue(), yaml.BaseLoader), [MOST_YAML_VALUES])
     except (yaml.YAMLError, RecursionError) as error:
-        raise ValidationError(f"This is not valid YAML: {excerpt(str(error), 300)}") from None
+        cause = excerpt(str(error).replace('in "<unicode string>", ', "at "), 300)
+        raise ValidationError(f"This is not valid YAML: {cause}") from None
     return _tests(storable_json(document if isinstance(document, dict) else {"tests": document}))
 
 
