@@ -3,9 +3,12 @@
 import re
 import time
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Membership, User, Workspace
@@ -128,9 +131,13 @@ def _review(run: Run) -> None:
         dataset=run.versions.get().dataset,
     )
     refunds = Turn.objects.within(workspace).filter(source=Source.REAL, agent="refunds")
-    filling.add_now(chats, refunds.filter(sampled(35)), is_random=True)
+    of_the_week = Q(started_at__gte=timezone.now() - timedelta(days=6))
+    filling.add_now(chats, refunds.filter(sampled(40), ~of_the_week), is_random=True)
     _rate(chats, "strict", 50)
     _rate(chats, "lenient", 35)
+    # Enough of the monitor's own answers to correct its pass rate by.
+    week = Queue.objects.create(workspace=workspace, name="This week", scorecard=scorecard)
+    _rate(week, "strict", filling.add_now(week, refunds.filter(of_the_week), is_random=True))
 
 
 def _program(temper: str) -> User:
