@@ -188,6 +188,13 @@ def slip(monitor, send):
     return arrive
 
 
+def test_new_requests_are_taken_in_the_order_that_they_came(monitor, send):
+    for trace in (2, 3, 1):
+        send(*chat(trace=trace, at=time.time() - 60 + trace))
+    finish_turns()
+    assert [each.turn.trace_id.int for each in monitor.results.order_by("id")] == [1, 2, 3]
+
+
 def test_a_fall_and_its_recovery_each_send_one_alert(slip, models, settings, mailoutbox):
     settings.SENDS_EMAIL, models[""] = True, Reply(body="ok")
     hook = encrypt(f"{models.url}/hook")
