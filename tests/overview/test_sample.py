@@ -82,7 +82,7 @@ def check_features(sample, pages):
     rollups.merge()
     assert Rating.objects.filter(reviewer__is_program=True).exists()
     assert Benchmark.objects.get(name="Help desks").pinned_run_id == helped.id
-    assert run_of("Refund clerks").overrules.get().original_passed is True
+    assert {each.original_passed for each in run_of("Refund clerks").overrules.all()} == {True}
     assert Suggestion.objects.get().size > 0
     assert Dataset.objects.get(name="Chats that went wrong").added > 0
     failed = pages.get(f"/w/{sample.slug}/traces/?{SavedView.objects.get().query}")

@@ -149,7 +149,8 @@ def _overrule_a_cold_refusal(run: Run) -> None:
     kind = Grade.objects.filter(attempt__run=run, criterion__name=COURTEOUS.name, passed=True)
     refusals = kind.filter(attempt__answer__contains="$0.00", grading_pass=run.grading_pass)
     guest = Membership(user=_program("strict"), organization=run.workspace.organization)
-    for grade in refusals.order_by("attempt__task_number", "attempt__cell_number")[:1]:
+    first_task = refusals.order_by("attempt__task_number").values("attempt__task_number")[:1]
+    for grade in refusals.filter(attempt__task_number=first_task):
         overrule(
             actor=Actor(guest, frozenset(), [run.workspace], evals_is_on=True),
             run=run,
