@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from tests.support.live import LiveServer, wait_for
+from tests.support.live import SAMPLE_STAYS, LiveServer, wait_for
 from tests.support.otlp import chat, request
 
 FIRST_TRACE = 7_000_000
@@ -66,8 +66,8 @@ def taken(live_session, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def restored(taken, live_session, tmp_path_factory):
-    key = {"CONTEXT_API_KEY": live_session.key}
-    with LiveServer(tmp_path_factory.mktemp("restored"), key) as server:
+    variables = {"CONTEXT_API_KEY": live_session.key, **SAMPLE_STAYS}
+    with LiveServer(tmp_path_factory.mktemp("restored"), variables) as server:
         done = server.manage("restore", taken[0])
         assert done.returncode == 0, done.stderr
         server.start()

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from tests.releases.record import FOLDER, REPLIES, server_in
+from tests.support.live import SAMPLE_STAYS
 
 
 def as_far_as(now, then):
@@ -29,6 +30,7 @@ def test_a_releases_data_reads_as_it_did(backup, tmp_path):
     with server_in(tmp_path) as server:
         done = server.manage("restore", backup)
         assert done.returncode == 0, done.stderr
+        server.environment |= SAMPLE_STAYS
         server.start()
         server.bootstrap()
         for path, then in replies.items():

@@ -19,6 +19,8 @@ from tests.support import migrated
 from tests.support.environment import is_inherited
 
 PROGRAMS = Path(sys.executable).parent
+# Or a restored sample's agents would move to the new server's port.
+SAMPLE_STAYS = {"EVALS_SAMPLE_MODELS_URL": ""}
 EMAIL, PASSWORD = "owner@example.com", "a long test password"
 
 
