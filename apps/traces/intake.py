@@ -1,5 +1,6 @@
 """From decoded spans to stored ones: masked, read, priced and committed."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from uuid import UUID
 
@@ -20,19 +21,21 @@ from apps.traces.otlp.files import read_file
 from apps.traces.otlp.wire import TooLargeError, UndecodableError, WireSpan
 from apps.traces.policy import policy_of
 from apps.traces.spans import Span
-from apps.traces.store import store_spans
+from apps.traces.store import Stored, store_spans
 
 IMPORTED_AT_ONCE = 2000
+# Each batch reads its turns' spans again, so a trace that never ends would use up the server.
+MOST_IN_A_TURN = 100_000
+TURN_IS_FULL = f"A trace holds at most {MOST_IN_A_TURN:,} spans. Start a new one for each request"
 
 
-def take_in(workspace: Workspace, arrived: Iterable[WireSpan]) -> int:
-    """Returns how many spans were new."""
+def take_in(workspace: Workspace, arrived: Iterable[WireSpan]) -> Stored:
     masker, reader = masker_of(workspace), SpanReader(timezone.now())
     prices = PriceBook.of(workspace.organization_id)
     spans = [reader.read(masker.mask_span(each)) for each in arrived]
     for span in spans:
         span.price(prices)
-    return store_spans(workspace.id, spans)
+    return store_spans(workspace.id, spans, full_at=MOST_IN_A_TURN)
 
 
 def take_in_own(workspace: Workspace, spans: list[Span]) -> None:
@@ -65,17 +68,19 @@ def import_file(workspace: Workspace, upload_id: UUID) -> Iterator[Progress]:
             batch = read_file(file, upload.name)
     except (UndecodableError, TooLargeError) as error:
         raise ValidationError(str(error)) from None
-    spans, new = sorted(batch.spans, key=lambda span: span.trace_id), 0
+    spans, new, refused = sorted(batch.spans, key=lambda span: span.trace_id), 0, 0
     for start in range(0, len(spans), IMPORTED_AT_ONCE):
         yield Progress(start, len(spans))
-        new += take_in(workspace, spans[start : start + IMPORTED_AT_ONCE])
+        stored = take_in(workspace, spans[start : start + IMPORTED_AT_ONCE])
+        new, refused = new + stored.new, refused + stored.refused
+    batch.refusals += Counter({TURN_IS_FULL: refused})
 
     traces = list({span.trace_id for span in spans})
     turns = Turn.objects.within(workspace).filter(trace_id__any=traces)
     sessions = list(turns.values_list("session_id", flat=True).distinct())
     summary = f"Imported {counted(new, 'span')} in {counted(len(sessions), 'session')}."
-    if new < len(spans):
-        summary += f" {len(spans) - new:,} were here already."
+    if repeats := len(spans) - new - refused:
+        summary += f" {repeats:,} were here already."
     if batch.refusals:
         summary += f" Refused {counted(batch.refusals.total(), 'span')}: {batch.why_refused}"
     if len(sessions) == 1:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
@@ -32,16 +34,30 @@ class Change:
     words: str | None = None
 
 
-def store_spans(workspace_id: UUID, spans: Iterable[Span], *, source: str = Source.REAL) -> int:
-    """Returns how many were new. A turn keeps the source that it was first stored with."""
-    stored = 0
+class Stored(NamedTuple):
+    new: int
+    refused: int
+
+
+def store_spans(
+    workspace_id: UUID, spans: Iterable[Span], *, source: str = Source.REAL, full_at: float = inf
+) -> Stored:
+    """A turn keeps its first source. Once it has `full_at` spans, it takes only a missing root."""
+    new = refused = 0
     for group in _by_trace(spans):
         # Worked out before any lock is held, and again only for turns that turn out to exist.
         changes = [_new_turn(workspace_id, source, each) for each in group]
+        arrived = {change.turn.trace_id: change for change in changes}
         with transaction.atomic():
-            known = lock_turns(workspace_id, [change.turn.trace_id for change in changes])
-            stored += write(_merged(changes, known))
-    return stored
+            known = []
+            for turn in lock_turns(workspace_id, list(arrived)):
+                gains_root = arrived[turn.trace_id].turn.has_root and not turn.has_root
+                if turn.call_count < full_at or gains_root:
+                    known.append(turn)
+                else:
+                    refused += len(arrived.pop(turn.trace_id).new)
+            new += write(_merged(list(arrived.values()), known))
+    return Stored(new, refused)
 
 
 def store_own_spans(workspace_id: UUID, spans: Iterable[Span], *, source: str) -> None:

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from apps.core import locks
-from apps.traces.models import Call
+from apps.traces import intake
+from apps.traces.models import Call, Turn
 from tests.support.factories import make_key
 from tests.support.otlp import JSON, PROTOBUF, Sender, as_protobuf, chat, request, span, usage
 
@@ -226,3 +227,14 @@ def test_a_blocked_database_is_a_503_and_loses_nothing(send, only, monkeypatch):
     assert (reply.status_code, reply["Retry-After"]) == (503, "1")
     send(*chat())
     assert only()["calls"] == 2
+
+
+def test_a_full_turn_takes_only_its_root_and_holds_up_no_other(send, monkeypatch):
+    monkeypatch.setattr(intake, "MOST_IN_A_TURN", 2)
+    send(span(2, parent=1), span(3, parent=1))
+    reply = send.post(json.dumps(request([span(4, parent=1), *chat(trace=2)]))).json()
+    assert reply["partialSuccess"]["rejectedSpans"] == "1"
+    assert "A trace holds at most" in reply["partialSuccess"]["errorMessage"]
+    send(span(1))
+    assert "partialSuccess" in send.post(json.dumps(request([span(5)]))).json()
+    assert list(Turn.objects.order_by("trace_id").values_list("call_count", flat=True)) == [3, 2]

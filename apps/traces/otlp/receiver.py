@@ -5,6 +5,7 @@ import json
 import logging
 import threading
 import zlib
+from collections import Counter
 from collections.abc import Callable
 from io import BytesIO
 from typing import IO, Any
@@ -25,7 +26,7 @@ from apps.core.disk import FULL, DiskFullError, check_room, is_full
 from apps.core.errors import ApiError
 from apps.core.metrics import SPANS
 from apps.core.uploads import body_stream, read_up_to
-from apps.traces.intake import take_in
+from apps.traces.intake import TURN_IS_FULL, take_in
 from apps.traces.otlp import protobuf
 from apps.traces.otlp.json import JsonDecoder
 from apps.traces.otlp.wire import Batch, TooLargeError, UndecodableError
@@ -70,8 +71,6 @@ def receive(request: HttpRequest) -> HttpResponse:
         logger.warning("Spans could not be stored: %s", type(error.__cause__ or error).__name__)
         why = FULL if is_full(error) else "The spans could not be stored just now."
         return _refuse(request, 503, f"{why} Send them again.")
-    SPANS.labels("stored").inc(len(batch.spans))
-    SPANS.labels("refused").inc(batch.refusals.total())
     reply = ExportTraceServiceResponse()
     if batch.refusals:
         reply.partial_success.rejected_spans = batch.refusals.total()
@@ -98,9 +97,12 @@ def _accept(request: HttpRequest) -> Batch:
         raise ApiError(503, "The server is busy. Send the spans again.")
     try:
         batch = _decode(request, _read_body(request, encoding))
-        take_in(workspace, batch.spans)
+        refused = take_in(workspace, batch.spans).refused
     finally:
         _at_work.release()
+    batch.refusals += Counter({TURN_IS_FULL: refused})
+    SPANS.labels("stored").inc(len(batch.spans) - refused)
+    SPANS.labels("refused").inc(batch.refusals.total())
     return batch
 
 
