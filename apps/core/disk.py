@@ -17,16 +17,21 @@ class DiskFullError(ApiError):
         super().__init__(507, FULL, "DISK_FULL")
 
 
+def _usage() -> tuple[int, int, int] | None:
+    """Total, used and free bytes. None if the database is not on this machine's disk."""
+    return shutil.disk_usage(settings.DATA_DIR) if settings.DATABASE_IS_PRIVATE else None
+
+
 def free_bytes() -> int | None:
-    """None if the database is not on this machine's disk."""
-    return shutil.disk_usage(settings.DATA_DIR).free if settings.DATABASE_IS_PRIVATE else None
+    return usage[2] if (usage := _usage()) else None
 
 
 def room() -> int | None:
     """Bytes that may still be stored."""
-    if (free := free_bytes()) is None:
+    if not (usage := _usage()):
         return None
-    return free - min(MOST_RESERVED, shutil.disk_usage(settings.DATA_DIR).total // 8)
+    total, _, free = usage
+    return free - min(MOST_RESERVED, total // 8)
 
 
 def check_room(size: int = 0) -> None:

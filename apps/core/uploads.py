@@ -69,3 +69,10 @@ def delete_uploads(uploads: Iterable[Upload]) -> None:
     for upload in uploads:
         upload.file.delete(save=False)
         upload.delete()
+
+
+def waiting_upload(upload_id: UUID) -> Upload:
+    """For a job that was started with it, perhaps long ago."""
+    if upload := Upload.objects.filter(id=upload_id).first():
+        return upload
+    raise ValidationError("The uploaded file is gone. Upload it again.")

@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Any
 from uuid import UUID
 
-from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.urls import reverse
 
@@ -12,6 +11,7 @@ from apps.accounts.models import User, Workspace
 from apps.core import operations
 from apps.core.models import Operation, Upload
 from apps.core.text import counted
+from apps.core.uploads import waiting_upload
 from apps.datasets import selectors, services
 from apps.datasets.importing import Imported, Options, import_tasks
 from apps.datasets.models import Dataset
@@ -66,8 +66,7 @@ def perform_import(work: Operation) -> None:
         operations.report(work, progress)
 
     report(0)
-    if not (upload := Upload.objects.filter(id=given.upload_id).first()):
-        raise ValidationError("The uploaded file is gone. Upload it again.")
+    upload = waiting_upload(given.upload_id)
 
     # It ends in the same commit as the tasks, so that a crash cannot import them twice.
     with transaction.atomic():

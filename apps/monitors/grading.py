@@ -70,11 +70,7 @@ class Request:
         return [
             {"name": criterion.name, "weight": criterion.weight, **vars(verdict)}
             | {"sessionId": self.session_ids.get(criterion.name)}
-            | (
-                {"fingerprint": self._fingerprint(criterion)}
-                if isinstance(criterion, Judge)
-                else {}
-            )
+            | ({"fingerprint": key} if (key := self._fingerprint(criterion)) else {})
             for criterion, verdict in self.graded
         ]
 

@@ -120,9 +120,7 @@ class TraceFilter:
                 Value(words.as_query(self.query)),
                 fence="" if self.reads_all else "OFFSET 0",
             )
-            # An OR keeps the planner from making a join of it, so add one only if it finds more.
-            is_an_id = Session.objects.filter(id__any=named).exists()
-            found = Q(says) | Q((f"{session}__any", named)) if is_an_id else Q(says)
+            found = Q(says) | Q((f"{session}__any", named)) if named else Q(says)
         # Only real work is indexed. The rest is found by how it starts.
         return found if self.source == Source.REAL else found | Q(title__icontains=self.query)
 
@@ -143,7 +141,11 @@ class TraceFilter:
                     FROM (SELECT * FROM found LIMIT %s) first""",
                 [words.as_query(self.query), FEW_MATCHES, FEW_MATCHES],
             )
-            return cursor.fetchone()[0], named
+            (matches,) = cursor.fetchone()
+        # An OR keeps the planner from making a join of a common word, so name only what exists.
+        if matches is None and not Session.objects.filter(id__any=named).exists():
+            return None, []
+        return matches, named
 
 
 class Says(Func):

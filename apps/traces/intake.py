@@ -14,6 +14,7 @@ from apps.agents.providers import providers_of
 from apps.core.models import Operation, Upload
 from apps.core.operations import Progress, start_operation
 from apps.core.text import counted
+from apps.core.uploads import waiting_upload
 from apps.traces.conventions.reading import SpanReader
 from apps.traces.masking import Masker
 from apps.traces.models import Turn
@@ -60,9 +61,7 @@ def start_import(*, workspace: Workspace, user: User, upload: Upload) -> Operati
 
 def import_file(workspace: Workspace, upload_id: UUID) -> Iterator[Progress]:
     """A file that cannot be read stores nothing. Importing one twice changes nothing."""
-    upload = Upload.objects.filter(id=upload_id).first()
-    if upload is None:
-        raise ValidationError("The uploaded file is gone. Upload it again.")
+    upload = waiting_upload(upload_id)
     try:
         with upload.file.open("rb") as file:
             batch = read_file(file, upload.name)

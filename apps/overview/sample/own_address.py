@@ -25,11 +25,13 @@ def with_key(setup: Setup) -> dict[str, Any]:
 
 def follow() -> None:
     """The server may have been started on another port."""
+    if not settings.SAMPLE_MODELS_URL:
+        return
     for agent in Agent.objects.filter(workspace__is_sample=True):
         setup = Setup.model_validate(agent.setup)
         if len(setup.addresses) == 1 and (old := ANY_SERVERS.fullmatch(setup.addresses[0])):
             url = settings.SAMPLE_MODELS_URL + old["rest"]
-            if settings.SAMPLE_MODELS_URL and url != old[0]:
+            if url != old[0]:
                 Agent.objects.filter(id=agent.id).update(**with_key(_moved(setup, url)))
 
 

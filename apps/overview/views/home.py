@@ -1,11 +1,11 @@
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.views.decorators.http import require_GET
 
 from apps.accounts.access import SignedInRequest, WorkspaceRequest, signed_in, workspace_access
 from apps.accounts.actors import actors_of
 from apps.accounts.models import Capability, Feature, Workspace
-from apps.core.pages import render_page
+from apps.core.pages import refusal_page, render_page
 from apps.feedback.models import Queue
 from apps.feedback.queues import Standing, standings
 from apps.feedback.selectors import queues
@@ -26,8 +26,7 @@ def front_door(request: SignedInRequest) -> HttpResponse:
     for actor in actors_of(request.user):
         for workspace in actor.workspaces:
             return redirect("accounts:start", workspace.slug)
-    context = {"title": "No workspace yet", "message": "Ask an admin to add you to one."}
-    return render(request, "refusal.html", context)
+    return refusal_page(request, 200, "No workspace yet", "Ask an admin to add you to one.")
 
 
 @workspace_access(Capability.READ)
